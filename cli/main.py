@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli import access_commands, fleet_commands, letter_commands, safety_commands
+from cli import access_commands, fleet_commands, letter_commands, recovery_commands, safety_commands
 
 app = typer.Typer(
     help="Stops and starts IoT SIM cards on what the carriers say about them.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (fleet_commands, letter_commands, access_commands, safety_commands):
+for commands in (fleet_commands, letter_commands, access_commands, safety_commands, recovery_commands):
     app.add_typer(commands.app)
 
 
