@@ -33,9 +33,7 @@ async def run(settings: Settings, ready: Callable[[], None]) -> None:
         log.info("applied a migration", migration=migration)
     joined = asyncio.Semaphore(0)
     async with open_database(settings) as database, beating(settings, "projector"):
-        changes = Projection(database, "changes", projection.parse_change, _write_changes)
-        progress = Projection(database, "reports", reports.parse_report, reports.write_reports)
-        letters = Projection(database, "letters", parse_letter, write_letters)
+        changes, progress, letters = projections(database).values()
         # A consumer each, so that reports never wait behind a backlog of changes.
         followers = [
             follow(settings, topics.changes, topics.group("projector"), changes, joined.release),
@@ -114,6 +112,14 @@ class Projection(Generic[_Parsed]):
             self._log.warning("waiting for PostgreSQL", cause=str(error))
             self._outage_reported = True
         await asyncio.sleep(_RETRY_S)
+
+
+def projections(database: Database) -> dict[Source, Projection[Any]]:
+    return {
+        "changes": Projection(database, "changes", projection.parse_change, _write_changes),
+        "reports": Projection(database, "reports", reports.parse_report, reports.write_reports),
+        "letters": Projection(database, "letters", parse_letter, write_letters),
+    }
 
 
 async def _write_changes(database: Database, rows: list[Row], moves: Moves) -> None:

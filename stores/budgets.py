@@ -25,6 +25,10 @@ class GuardReports:
     async def read(self) -> dict[int, GuardReport]:
         return await self._read(self._redis)
 
+    async def forget(self) -> None:
+        """For when cards have changed partitions. Nothing is granted until every partition has reported again."""
+        await self._redis.delete(self._key)
+
     async def exchange(self, own: list[GuardReport], decide: Decide[_Result]) -> tuple[list[GuardReport], _Result]:
         """Store the reports that `decide` returns, given copies of `own` and what is stored, in one step."""
 

@@ -23,7 +23,7 @@ from streams.topics import Topics
 logger = structlog.get_logger(__name__)
 
 # No table has a key that starts with NUL.
-_CHECKPOINT_KEY = b"\0checkpoint"
+CHECKPOINT_KEY = b"\0checkpoint"
 _FETCH_BYTES = 4 * 1024 * 1024
 _STALLED_AFTER_S = 30
 
@@ -67,7 +67,7 @@ class Changelog:
         sizes = {table: len(shard.rows) for table, shard in shards.items()}
         checkpoint = msgspec.json.encode(Checkpoint(self._state_format, self._settings.partitions, offset, sizes))
         first = self._logs[self._first_table]
-        records[first] = chain(records[first], [(_CHECKPOINT_KEY, checkpoint)])
+        records[first] = chain(records[first], [(CHECKPOINT_KEY, checkpoint)])
         return records
 
     async def end(self) -> int:
@@ -76,7 +76,7 @@ class Changelog:
     async def restore(self) -> Restored:
         """Read the tables to their end. That end is final only once the last writer has been fenced."""
         shards = await self._read_rows()
-        saved = shards[self._first_table].rows.pop(_CHECKPOINT_KEY, None)
+        saved = shards[self._first_table].rows.pop(CHECKPOINT_KEY, None)
         self.progress.rows = {table: len(shard.rows) for table, shard in shards.items()}
         start = (await self._offsets.starts([self.source]))[self.source]
         end = (await self._offsets.ends([self.source]))[self.source]

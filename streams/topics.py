@@ -62,6 +62,11 @@ class Topics:
         return f"{self.prefix}.settings"
 
     @property
+    def unfinished_restore(self) -> str:
+        """An empty topic that exists from the start of a restore to its end."""
+        return f"{self.prefix}.unfinished-restore"
+
+    @property
     def changelogs(self) -> dict[str, str]:
         """The changelog of each table, by the table's name."""
         return {table: f"{self.prefix}.changelog.{table}" for table in ("cards", "devices", "guard")}
@@ -82,11 +87,14 @@ class Topics:
         }
 
 
-async def ensure_topics(settings: Settings) -> list[str]:
+async def ensure_topics(settings: Settings, *, restoring: bool = False) -> list[str]:
     """Create the topics that are missing, and refuse any that is unsafe. Returns advice on the rest."""
     wanted = Topics(settings.topic_prefix).configs()
     async with admin_client(settings) as admin:
-        missing = wanted.keys() - set(await admin.list_topics())
+        existing = set(await admin.list_topics())
+        if Topics(settings.topic_prefix).unfinished_restore in existing and not restoring:
+            raise SetupError("A restore has not finished. If it was interrupted, run simwarden restore again.")
+        missing = wanted.keys() - existing
         if missing:
             await _create(admin, settings, {name: wanted[name] for name in missing})
         # A new topic takes a moment to reach every broker.
@@ -126,7 +134,7 @@ async def _check_partitions(admin: AIOKafkaAdminClient, names: list[str], settin
         if len(topic["partitions"]) != (partitions := _partitions(topic["topic"], settings)):
             raise SetupError(
                 f"The topic {topic['topic']} has {len(topic['partitions'])} partitions, and should have {partitions}. "
-                f"Check {PREFIX}PARTITIONS: a card's state lives in one partition, so the count cannot change."
+                f"Check {PREFIX}PARTITIONS: only a finished simwarden repartition changes the count."
             )
 
 
