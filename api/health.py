@@ -1,4 +1,4 @@
-"""The routes for probes and for Prometheus. They need no token, so they name no card and no server."""
+"""The routes for probes and for Prometheus. Anyone may call the probes, so they name no card and no server."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -12,6 +12,7 @@ from api.gauges import read_gauges
 from api.replies import Json
 from api.services import NoAnswerError, Services, within
 from schemas.api import Health, Readiness
+from schemas.scraping import REFUSAL, may_scrape
 
 _LIMIT_S = 2
 
@@ -33,7 +34,10 @@ async def ready(services: Services, _request: Request) -> Response:
     return Json(Readiness(status="ok" if usable else "unavailable", checks=checks), 200 if usable else 503)
 
 
-async def scrape(services: Services, _request: Request) -> Response:
+async def scrape(services: Services, request: Request) -> Response:
+    authorization = request.headers.get("authorization", "").encode("latin-1")
+    if not may_scrape(services.settings, services.settings.api_host, authorization):
+        return Response(REFUSAL, 401, {"WWW-Authenticate": "Bearer"}, "text/plain")
     return Response(generate_latest() + generate_latest(await read_gauges(services)), media_type=CONTENT_TYPE_LATEST)
 
 

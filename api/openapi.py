@@ -124,5 +124,5 @@ def _open_paths(content: Schema) -> dict[str, Schema]:
     return {
         "/healthz": get("Whether the process is alive", content["health"], "200"),
         "/readyz": get("Whether its servers answer", content["readiness"], "200", "503"),
-        "/metrics": get("Metrics for Prometheus", {"text/plain": {"schema": {"type": "string"}}}, "200"),
+        "/metrics": get("Metrics for Prometheus", {"text/plain": {"schema": {"type": "string"}}}, "200", "401"),
     }

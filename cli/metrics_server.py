@@ -1,33 +1,45 @@
 """A worker's /metrics and /healthz. They are served by its event loop, so a stuck worker stops answering."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import structlog
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from schemas.settings import PREFIX, SetupError
+from schemas.scraping import REFUSAL, may_scrape
+from schemas.settings import PREFIX, Settings, SetupError
 
 log = structlog.get_logger(__name__)
 
 
 @asynccontextmanager
-async def serving_metrics(host: str, port: int) -> AsyncIterator[None]:
+async def serving_metrics(settings: Settings) -> AsyncIterator[None]:
+    host, port = settings.metrics_host, settings.metrics_port
     app = web.Application()
-    app.add_routes([web.get("/metrics", make_aiohttp_handler()), web.get("/healthz", _alive)])
+    app.add_routes([web.get("/metrics", partial(_scrape, settings)), web.get("/healthz", _alive)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            advice = f"Each worker on a machine needs its own {PREFIX}METRICS_PORT."
-            raise SetupError(f"Cannot serve metrics on port {port} of {host}: {error.strerror}. {advice}") from None
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            advice = f"Check {PREFIX}METRICS_HOST, and give each worker on a machine its own {PREFIX}METRICS_PORT."
+            raise SetupError(f"Cannot serve metrics on port {port} of {host}: {cause}. {advice}") from None
         log.info("serving metrics", host=host, port=runner.addresses[0][1])
         yield
     finally:
         await runner.cleanup()
+
+
+async def _scrape(settings: Settings, request: web.Request) -> web.StreamResponse:
+    authorization = request.headers.get("Authorization", "").encode(errors="surrogateescape")
+    if not may_scrape(settings, settings.metrics_host, authorization):
+        raise web.HTTPUnauthorized(text=REFUSAL, headers={"WWW-Authenticate": "Bearer"})
+    return await make_aiohttp_handler()(request)
 
 
 async def _alive(_request: web.Request) -> web.Response:

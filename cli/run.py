@@ -15,6 +15,7 @@ import uvloop
 from cli.logs import configure_logs
 from cli.metrics_server import serving_metrics
 from schemas.settings import Settings, load_settings
+from stores.redis import open_redis
 from streams.topics import ensure_topics
 
 log = structlog.get_logger(__name__)
@@ -42,13 +43,17 @@ async def _serve_with_metrics(settings: Settings, roles: dict[str, Role], ready_
     async with AsyncExitStack() as stack:
         # The API has both routes on its own port.
         if settings.metrics_port is not None and roles.keys() != {"api"}:
-            await stack.enter_async_context(serving_metrics(settings.metrics_host, settings.metrics_port))
+            await stack.enter_async_context(serving_metrics(settings))
         await _serve(settings, roles, ready_fd)
 
 
 async def _serve(settings: Settings, roles: dict[str, Role], ready_fd: int | None) -> None:
     for advice in await ensure_topics(settings):
         log.warning(advice)
+    # These two work while Redis is away, so they would take a wrong password for an outage that never ends.
+    if settings.redis_url and roles.keys() <= {"cards", "projector"}:
+        async with open_redis(settings):
+            pass
     starting = set(roles)
 
     def ready(name: str) -> None:
