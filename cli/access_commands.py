@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from cli.fleet_commands import DataDir
+from cli.options import DataDir
 
 app = typer.Typer()
 token = typer.Typer(help="Create, list and revoke API tokens, straight in PostgreSQL.", no_args_is_help=True)

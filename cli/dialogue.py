@@ -1,4 +1,4 @@
-"""How the safety commands talk to an operator. Ids and names are users' text, so all of it is escaped."""
+"""How commands talk to an operator. Ids and names are users' text, so all of it is escaped."""
 
 import json
 import sys
@@ -8,8 +8,11 @@ from typing import Any
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from cli.letters import printable
 from schemas.settings import SetupError
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def say(line: str) -> None:
@@ -20,6 +23,13 @@ def ask(question: str, yes: bool) -> None:
     """Returns only if the answer is yes. With no answer, as in a script, the command ends."""
     if not yes and not typer.confirm(printable(question), err=True):
         raise SetupError("Nothing was done.")
+
+
+def check_told(reply: Mapping[str, Any]) -> None:
+    if not reply["workers_told"]:
+        raise SetupError(
+            "It is saved, but the workers have not been told, since Kafka has not confirmed it. The API keeps trying."
+        )
 
 
 def counted(count: int, thing: str = "card") -> str:

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from cli.options import AsJson, DataDir
+
 app = typer.Typer()
 
-DataDir = Annotated[Path | None, typer.Option(help="The folder of a running `simwarden up`.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the API's reply.")]
 Filter = Annotated[str | None, typer.Option(help="Only cards with this value.")]
 Status = Annotated[Literal["0", "1", "unknown"] | None, typer.Option(help="Only cards with this value.")]
 

@@ -1,10 +1,11 @@
 """The commands for publishers: dead letters and schemas. Each imports its work when it runs."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from cli.options import DataDir, DryRun, PageNumber
 
 app = typer.Typer()
 letters = typer.Typer(help="List the records that were refused, and send them again.", no_args_is_help=True)
@@ -13,7 +14,6 @@ app.add_typer(letters, name="dead-letters")
 Card = Annotated[str | None, typer.Option(metavar="CARD_ID", help="Only this card's.")]
 Device = Annotated[str | None, typer.Option(metavar="DEVICE_ID", help="Only this device's.")]
 Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose cause has this text.")]
-DataDir = Annotated[Path | None, typer.Option(help="The folder of a running `simwarden up`.")]
 Document = Literal["event", "command", "change", "card-state", "device-state", "asyncapi"]
 
 
@@ -23,7 +23,7 @@ def list_letters(
     device: Device = None,
     cause: Cause = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="Leave out those that have been redriven.")] = False,
-    page: Annotated[int, typer.Option(min=1)] = 1,
+    page: PageNumber = 1,
     page_size: Annotated[int, typer.Option(min=1, max=1000)] = 20,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
     data_dir: DataDir = None,
@@ -43,7 +43,7 @@ def redrive(
     device: Device = None,
     cause: Cause = None,
     everything: Annotated[bool, typer.Option("--all", help="Every letter that has not been redriven.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be sent and skipped.")] = False,
+    dry_run: DryRun = False,
     data_dir: DataDir = None,
 ) -> None:
     """Publish dead letters again, oldest first. The exit status is 1 if any was skipped."""

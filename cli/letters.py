@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from cli.client import Client
+from cli.dialogue import printable
 
 _PATH = "/api/admin/dead-letters"
 _SHOWN_CHARACTERS = 300
@@ -49,7 +50,3 @@ def _describe(letter: Mapping[str, Any]) -> str:
     if letter["redriven_at"]:
         lines.append(f"    redriven: {letter['redriven_at'][:19]}Z by {printable(letter['redriven_by'])}")
     return "\n".join(lines)
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from cli import access_commands, fleet_commands, letter_commands, recovery_commands, safety_commands
+from cli import (
+    access_commands,
+    bulk_commands,
+    fleet_commands,
+    guard_commands,
+    letter_commands,
+    override_commands,
+    recovery_commands,
+    shadow_commands,
+)
 
 app = typer.Typer(
     help="Stops and starts IoT SIM cards on what the carriers say about them.",
@@ -15,8 +24,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (fleet_commands, letter_commands, access_commands, safety_commands, recovery_commands):
+for commands in (fleet_commands, letter_commands, access_commands, recovery_commands):
     app.add_typer(commands.app)
+for group in (
+    guard_commands.app,
+    shadow_commands.app,
+    bulk_commands.app,
+    override_commands.exempt,
+    override_commands.correct,
+):
+    app.add_typer(group)
 
 
 class Role(StrEnum):
@@ -24,6 +41,21 @@ class Role(StrEnum):
     gateway = "gateway"
     projector = "projector"
     api = "api"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"simwarden {version('simwarden')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -91,8 +123,9 @@ def main() -> None:
     try:
         app(prog_name="simwarden")
     except Exception as error:
+        from cli.failures import last_line
         from schemas.settings import SetupError
 
         if not isinstance(error, SetupError):
             raise
-        sys.exit(f"simwarden: {error}")
+        sys.exit(last_line(error))

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from cli.client import Client
-from cli.letters import printable
+from cli.dialogue import printable
 from schemas.api import Language
 from schemas.api_stats import Overview
 

@@ -29,9 +29,13 @@ class Redactor:
         self._secrets = sorted(spellings, key=len, reverse=True)
 
     def text(self, text: str) -> str:
+        return _AFTER_HOST.sub(rf"\1/{HIDDEN}", _CREDENTIALS.sub(f"{HIDDEN}@", self.hide_secrets(text)))
+
+    def hide_secrets(self, text: str) -> str:
+        """Leaves the rest of a URL, for a message that shows how to write one."""
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return _TOKEN.sub(HIDDEN, _AFTER_HOST.sub(rf"\1/{HIDDEN}", _CREDENTIALS.sub(f"{HIDDEN}@", text)))
+        return _TOKEN.sub(HIDDEN, text)
 
     def fields(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
         return {

@@ -1,23 +1,19 @@
-"""`simwarden guard` and `simwarden shadow`."""
+"""`simwarden guard`."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from cli.client import connect
-from cli.dialogue import ask, counted, print_json, print_page, print_table, say
+from cli.dialogue import ask, check_told, counted, print_json, print_page, print_table, say
 from schemas.api_safety import MAX_RAISES
-from schemas.settings import SetupError
 
 _GUARD = "/api/admin/guard"
-_SHADOW = "/api/admin/shadow"
 _BUDGET = ("channel", "kind", "limit", "spent", "held", "tripped")
-_COUNT = ("channel", "action", "reason", "cards")
 _RAISE = ("id", "channel", "kind", "stops", "starts_at", "ends_at", "actor")
-_NOT_TOLD = "It is saved, but the workers have not been told, since Kafka has not confirmed it. The API keeps trying."
 
 
-class Brakes:
+class Guard:
     def __init__(self, data_dir: Path | None) -> None:
         self._call = connect(data_dir).call
 
@@ -59,7 +55,7 @@ class Brakes:
             for budget in preview["budgets"]
         ]
         say(f"Released {counted(sum(reply['stops'] for reply in replies), 'stop')}.")
-        _check_told(replies[-1])
+        check_told(replies[-1])
 
     def add_raise(self, wanted: Mapping[str, Any], yes: bool) -> None:
         kind, channel = wanted["kind"] or "each kind", wanted["channel"] or "each channel"
@@ -72,38 +68,6 @@ class Brakes:
     def end_raise(self, raise_id: int) -> None:
         self._call("DELETE", f"{_GUARD}/raises/{raise_id}")
         say(f"Ended raise {raise_id}.")
-
-    def show_shadow(self, as_json: bool) -> None:
-        shadow = self._call("GET", _SHADOW)
-        if as_json:
-            print_json(shadow)
-        else:
-            _say_switches(shadow)
-
-    def enter_shadow(self, channel: str | None) -> None:
-        entered = self._call("POST", f"{_SHADOW}/enter", {"channel": channel})
-        _say_switches(entered)
-        _check_told(entered)
-        say(f"The workers have been told to send nothing for {counted(entered['cards'])}.")
-        if channel and not entered["cards"]:
-            say(f"No card is on the channel {channel!r}. Check its name.")
-
-    def leave_shadow(self, channel: str | None, dry_run: bool, yes: bool) -> None:
-        preview = self._call("POST", f"{_SHADOW}/leave", {"channel": channel, "dry_run": True})
-        print_table(_COUNT, preview["commands"])
-        say(f"Leaving stops up to {counted(preview['stops'])}, and starts up to {counted(preview['starts'])}.")
-        if not dry_run:
-            ask("Leave shadow mode?", yes)
-            left = self._call("POST", f"{_SHADOW}/leave", {"channel": channel})
-            _say_switches(left)
-            _check_told(left)
-
-    def show_disagreements(self, as_json: bool, **query: Any) -> None:
-        report = self._call("GET", f"{_SHADOW}/disagreements", **query)
-        if report["counts"] and not as_json:
-            print_table(_COUNT, report["counts"])
-            print()
-        print_page(report, ("card_id", "channel", "action", "reason"), "disagreement", as_json)
 
 
 def _evidence(reason: str, card: Mapping[str, Any]) -> str:
@@ -122,16 +86,3 @@ def _evidence(reason: str, card: Mapping[str, Any]) -> str:
 def _say_missing(coverage: Mapping[str, Any]) -> None:
     if missing := coverage["missing_partitions"]:
         say(f"These partitions are not reporting, so the figures may be low: {', '.join(map(str, missing))}.")
-
-
-def _say_switches(shadow: Mapping[str, Any]) -> None:
-    for switch in shadow["switches"]:
-        whose = "the whole fleet" if switch["channel"] is None else f"the channel {switch['channel']}"
-        say(f"Shadow mode is on for {whose}, since {switch['since'][:19]}Z, by {switch['actor']}.")
-    if not shadow["switches"]:
-        say("Shadow mode is off.")
-
-
-def _check_told(reply: Mapping[str, Any]) -> None:
-    if not reply["workers_told"]:
-        raise SetupError(_NOT_TOLD)
