@@ -1,7 +1,7 @@
-"""A worker's /metrics and /healthz. They are served by its event loop, so a stuck worker stops answering."""
+"""A worker's /metrics and probes. They are served by its event loop, so a stuck worker stops answering."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -16,10 +16,13 @@ log = structlog.get_logger(__name__)
 
 
 @asynccontextmanager
-async def serving_metrics(settings: Settings) -> AsyncIterator[None]:
+async def serving_metrics(settings: Settings, starting: Collection[str]) -> AsyncIterator[None]:
+    """`starting` holds the roles that are not ready yet. The caller keeps it current."""
     host, port = settings.metrics_host, settings.metrics_port
     app = web.Application()
-    app.add_routes([web.get("/metrics", partial(_scrape, settings)), web.get("/healthz", _alive)])
+    app.router.add_get("/metrics", partial(_scrape, settings))
+    app.router.add_get("/healthz", partial(_probe, ()))
+    app.router.add_get("/readyz", partial(_probe, starting))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -42,5 +45,5 @@ async def _scrape(settings: Settings, request: web.Request) -> web.StreamRespons
     return await make_aiohttp_handler()(request)
 
 
-async def _alive(_request: web.Request) -> web.Response:
-    return web.json_response({"status": "ok"})
+async def _probe(awaited: Collection[str], _request: web.Request) -> web.Response:
+    return web.json_response({"status": "starting" if awaited else "ok"}, status=503 if awaited else 200)

@@ -40,20 +40,6 @@ def run_roles(names: list[str], ready_fd: int | None) -> None:
 
 
 async def _serve_with_metrics(settings: Settings, roles: dict[str, Role], ready_fd: int | None) -> None:
-    async with AsyncExitStack() as stack:
-        # The API has both routes on its own port.
-        if settings.metrics_port is not None and roles.keys() != {"api"}:
-            await stack.enter_async_context(serving_metrics(settings))
-        await _serve(settings, roles, ready_fd)
-
-
-async def _serve(settings: Settings, roles: dict[str, Role], ready_fd: int | None) -> None:
-    for advice in await ensure_topics(settings):
-        log.warning(advice)
-    # These two work while Redis is away, so they would take a wrong password for an outage that never ends.
-    if settings.redis_url and roles.keys() <= {"cards", "projector"}:
-        async with open_redis(settings):
-            pass
     starting = set(roles)
 
     def ready(name: str) -> None:
@@ -63,6 +49,24 @@ async def _serve(settings: Settings, roles: dict[str, Role], ready_fd: int | Non
             if not starting and ready_fd is not None:
                 os.write(ready_fd, b"ready\n")
 
+    async with AsyncExitStack() as stack:
+        # The API has these routes on its own port.
+        if settings.metrics_port is not None and roles.keys() != {"api"}:
+            await stack.enter_async_context(serving_metrics(settings, starting))
+        await _check_servers(settings, roles)
+        await _serve(settings, roles, ready)
+
+
+async def _check_servers(settings: Settings, roles: dict[str, Role]) -> None:
+    for advice in await ensure_topics(settings):
+        log.warning(advice)
+    # These two work while Redis is away, so they would take a wrong password for an outage that never ends.
+    if settings.redis_url and roles.keys() <= {"cards", "projector"}:
+        async with open_redis(settings):
+            pass
+
+
+async def _serve(settings: Settings, roles: dict[str, Role], ready: Callable[[str], None]) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -224,7 +224,7 @@ class Settings(Policy, Downloads, BaseSettings):
     api_port: Port = 8000
     """Its port."""
     metrics_host: str = "127.0.0.1"
-    """Where a worker serves `/metrics` and `/healthz`."""
+    """Where a worker serves `/metrics`, `/healthz` and `/readyz`."""
     metrics_port: Port | None = None
     """Their port. Unset, a worker opens none."""
     metrics_token: SecretStr | None = None
