@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -45,11 +46,14 @@ class _Download:
 
 
 def fetch_programs(settings: DownloadSettings) -> Programs:
-    conda = _Download(
-        "PostgreSQL, Redis and Java (250 MB)", _folder_name("conda", CONDA_PACKAGES), "CONDA_MIRROR", _install_conda
-    )
+    servers = fetch_from_conda(settings, "PostgreSQL, Redis and Java (250 MB)", CONDA_PACKAGES)
     kafka = _Download("Kafka (45 MB)", _folder_name("kafka", MAVEN_PACKAGES), "MAVEN_MIRROR", _install_kafka)
-    return Programs(bin=_fetch(settings, conda) / "bin", kafka_jars=_fetch(settings, kafka))
+    return Programs(bin=servers / "bin", kafka_jars=_fetch(settings, kafka))
+
+
+def fetch_from_conda(settings: DownloadSettings, title: str, packages: Sequence[str]) -> Path:
+    install = partial(_install_conda, packages)
+    return _fetch(settings, _Download(title, _folder_name("conda", packages), "CONDA_MIRROR", install))
 
 
 def _folder_name(kind: str, packages: Sequence[str]) -> str:
@@ -106,7 +110,7 @@ def _writing(target: Path) -> Iterator[None]:
         os.umask(umask)
 
 
-def _install_conda(settings: DownloadSettings, target: Path) -> None:
+def _install_conda(wanted: Sequence[str], settings: DownloadSettings, target: Path) -> None:
     import rattler
 
     # rattler checks each package's hash and keeps only whole ones, so the next try goes on from there.
@@ -116,7 +120,7 @@ def _install_conda(settings: DownloadSettings, target: Path) -> None:
     async def install() -> None:
         records = await rattler.solve(
             [settings.conda_mirror or "conda-forge"],
-            CONDA_PACKAGES,
+            wanted,
             gateway=rattler.Gateway(cache_dir=packages / "index", client=client, show_progress=True),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
