@@ -117,7 +117,8 @@ class _Customers:
             self._sandbox.set_card(_iccid(self._rng.choice(CARDS)), verified=False)
         topped_up = set()
         for state in self._cards("network_status=0"):
-            if self._rng.random() >= _RECOVERS:
+            # A card that the user added stays as they left it.
+            if not (state["msisdn"] or "").startswith("1440") or self._rng.random() >= _RECOVERS:
                 continue
             if "not_realname" in state["blockers"]:
                 self._sandbox.set_card(state["iccid"], verified=True)
