@@ -35,6 +35,8 @@ from api.routes import (
     items,
     letters,
     overrides,
+    packages,
+    plans,
     shadow,
     stats,
     tasks,
@@ -43,8 +45,8 @@ from api.routes import (
 from api.services import Services
 
 _RESOURCES = (
-    *(events, fleet, transfer, letters, contracts, access),
-    *(configs, channels, concurrency, items, tasks, stats, alerts, cleanup),
+    *(events, fleet, packages, transfer, letters, contracts, access),
+    *(configs, plans, channels, concurrency, items, tasks, stats, alerts, cleanup),
     *(guard, shadow, overrides, bulk),
 )
 OPERATIONS: list[Operation] = [operation for routes in _RESOURCES for operation in routes.OPERATIONS]

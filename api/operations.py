@@ -81,19 +81,32 @@ class Operation:
             record.name_target(result)
             return result
 
+    def read_path(self, given: Sequence[Any]) -> list[Any]:
+        """With the next two, this validates what `invoke` takes. Each raises `ApiError`."""
+        if len(given) != len(self.parameters):
+            raise ApiError(Failure.INVALID, f"Give exactly these: {', '.join(self.parameters) or 'no id'}")
+        named = zip(self.parameters.items(), given, strict=True)
+        return [_validate(f"{name}: ", kind.validate_python, value) for (name, kind), value in named]
+
+    def read_query(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        query = _validate("", self.query.model_validate, given)
+        return {"query": query} if self.query.model_fields else {}
+
+    def read_body(self, given: bytes) -> dict[str, Any]:
+        if self.body is None:
+            return {}
+        # Strict, or `true` would pass for an interval of one second.
+        return {"body": given if self.raw_body else _validate("", partial(self.body.validate_json, strict=True), given)}
+
     async def respond(self, call: Call, request: Request, until_sent: AsyncExitStack) -> Response:
         # Also here, so that a caller who may not do this cannot make us read a body.
         call.caller.require(self.least_role)
-        values = [_path_value(name, kind, request.path_params[name]) for name, kind in self.parameters.items()]
-        query = _validate("", self.query.model_validate, _query_values(request))
-        inputs: dict[str, Any] = {"query": query} if self.query.model_fields else {}
+        values = self.read_path([_decoded(name, request.path_params[name]) for name in self.parameters])
+        inputs = self.read_query(_query_values(request))
         if self.upload:
             inputs["body"] = await until_sent.enter_async_context(spooled_body(request))
         elif self.body is not None:
-            body = await read_body(request)
-            # Strict, or `true` would pass for an interval of one second.
-            parse = partial(self.body.validate_json, strict=True)
-            inputs["body"] = body if self.raw_body else _validate("", parse, body)
+            inputs |= self.read_body(await read_body(request))
         result = await self.invoke(call, *values, **inputs)
         if isinstance(result, Download):
             return await until_sent.enter_async_context(result.response())
@@ -122,9 +135,9 @@ def _validate(label: str, validate: Callable[[Any], Any], value: Any) -> Any:
         raise ApiError(Failure.MALFORMED if not_json else Failure.INVALID, label + describe(error)) from None
 
 
-def _path_value(name: str, kind: TypeAdapter[Any], encoded: str) -> Any:
+def _decoded(name: str, encoded: str) -> str:
     try:
-        return _validate(f"{name}: ", kind.validate_python, unquote(encoded, errors="strict"))
+        return unquote(encoded, errors="strict")
     except UnicodeError:
         raise ApiError(Failure.MALFORMED, f"{name}: Input should be percent-encoded UTF-8") from None
 

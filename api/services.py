@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 
 from api.keyring import Keyring
 from schemas.settings import Settings
+from stores.console_sessions import Sessions
 from stores.migrate import apply_migrations
 from stores.outbox import Record
 from stores.postgres import Database, DatabaseUnavailableError, open_database
@@ -52,6 +53,10 @@ class Services:
     redis: Redis | None
     keyring: Keyring
     wake: Wakeups = field(default_factory=Wakeups)
+
+    @property
+    def sessions(self) -> Sessions:
+        return Sessions(self.database, self.settings.need("admin_token"))
 
     async def send_events(self, records: list[Record]) -> None:
         """Raises `PublishError`."""

@@ -54,6 +54,13 @@ class Identity(TypedDict):
     role: Role
 
 
+class SignInLink(TypedDict):
+    """`path` goes after the console's address. It signs one browser in as you."""
+
+    path: str
+    expires_at: datetime
+
+
 class AuditEntry(TypedDict):
     """A change whose `outcome` is `failed` or `unknown` may have been made."""
 

@@ -18,6 +18,8 @@ HistoryTable = Literal[
     "alert_history",
     "audit_log",
     "cleanup_logs",
+    "usage_days",
+    "command_counts",
 ]
 RunStatus = Literal["running", "completed", "failed", "cancelled"]
 

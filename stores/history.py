@@ -18,6 +18,11 @@ _DELETE_BY_IDS: dict[HistoryTable, Any] = {
     "audit_log": sql.delete_old_audit,
     "cleanup_logs": sql.delete_old_cleanup_runs,
 }
+# These have no index on the id alone.
+_DELETE_BY_PLACE: dict[HistoryTable, Any] = {
+    "usage_days": sql.delete_old_usage_days,
+    "command_counts": sql.delete_old_command_counts,
+}
 _DELETE_CARDS: dict[HistoryTable, Any] = {
     "manual_tasks": sql.delete_cards_of_tasks,
     "bulk_operations": sql.delete_bulk_cards,
@@ -64,6 +69,9 @@ async def delete_batch(
             await sql.forget_troubles(connection)
         deleted = await sql.delete_changes(connection, **after._asdict(), last_at=last_at, last_id=ids[-1])
         return Batch(last, deleted, len(ids) - deleted)
+    if table in _DELETE_BY_PLACE:
+        await _DELETE_BY_PLACE[table](connection, **after._asdict(), last_at=last_at, last_id=ids[-1])
+        return Batch(last, len(ids), 0)
     # One task can have a million cards. They go first, so that none is ever left without its task.
     if table in _DELETE_CARDS and await _DELETE_CARDS[table](connection, ids=ids, limit=size) == size:
         return Batch(after, 0, 0)

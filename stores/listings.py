@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -24,8 +24,24 @@ class _Order(msgspec.Struct, gc=False):
     budget: str | None = None
 
 
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class _Package(msgspec.Struct, gc=False):
+    active: bool = False
+    expires_at: _Time | None = None
+
+
+def _next_expiry(packages: list[_Package] | datetime | None) -> datetime | None:
+    first = None
+    for package in packages if isinstance(packages, list) else ():
+        if package.active and (at := package.expires_at) and (first is None or at < first):
+            first = at
+    return first
+
+
 class CardColumns(msgspec.Struct, gc=False):
-    """A field that is read as a list or an object is made one text."""
+    """A field that is read as a list or an object is made one value. The reading goes to `usage_days`."""
 
     iccid: str
     msisdn: str | None
@@ -49,6 +65,9 @@ class CardColumns(msgspec.Struct, gc=False):
     exempt_until: datetime | None = None
     mismatch: _Order | str | None = msgspec.field(default=None, name="pending_command")
     mismatch_reason: str | None = None
+    next_expiry: list[_Package] | datetime | None = msgspec.field(default=None, name="packages")
+    reading_mb: float | None = None
+    reading_at: _Time | None = None
 
     def __post_init__(self) -> None:
         """One text for each card, since PostgreSQL has no array of arrays. No label holds a control character."""
@@ -59,6 +78,7 @@ class CardColumns(msgspec.Struct, gc=False):
         self.mismatch, self.mismatch_reason = self._mismatch()
         self.blocker = self.blocker[0] if self.blocker else None
         self.protect = self.protect.action if isinstance(self.protect, _Order) else None
+        self.next_expiry = _next_expiry(self.next_expiry)
 
     def _mismatch(self) -> tuple[str | None, str | None]:
         command = self.mismatch
@@ -77,6 +97,10 @@ class DeviceColumns(msgspec.Struct, gc=False):
     realname_policy: str
     allowance: str
     exempt_until: datetime | None = None
+    next_expiry: list[_Package] | datetime | None = msgspec.field(default=None, name="packages")
+
+    def __post_init__(self) -> None:
+        self.next_expiry = _next_expiry(self.next_expiry)
 
 
 @dataclass(frozen=True)

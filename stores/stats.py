@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from schemas.api_stats import CardCounts, DeadLetters
+from schemas.fields import Category
 from schemas.figures import WorkerRole
 from stores.postgres import Database, sql
 
@@ -27,6 +28,12 @@ async def count_cards(database: Database) -> CardCounts:
         verified=verified,
         by_stop_reason={reason: cards for reason, cards in by_reason.most_common() if reason},
     )
+
+
+async def count_profiles(database: Database) -> Counter[tuple[str, str, Category, bool, int | None]]:
+    """By all that configs match on: carrier, channel, category, whether verified, and network status."""
+    async with database.connection() as connection:
+        return Counter({tuple(row[:-1]): row[-1] async for row in sql.profile_counts(connection)})
 
 
 async def count_dead_letters(database: Database) -> DeadLetters:

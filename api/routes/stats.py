@@ -1,12 +1,16 @@
 """Monitoring: the overview, the queues, the outcome of calls, and the progress of restores."""
 
 import asyncio
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
+from datetime import timedelta
 from typing import get_args
 
 from api.operations import Call, Operation
 from api.overview import glance, read_calls, read_survey, window_of
 from api.restores import init_progress
+from schemas.api import Paging
+from schemas.api_insight import ChannelsStats, ChannelStats, CommandTrend, Period, TrendQuery
 from schemas.api_stats import (
     CallQuery,
     Calls,
@@ -23,9 +27,12 @@ from schemas.fields import Action
 from schemas.figures import QueueFigures
 from schemas.polls import QUERY_TYPES
 from schemas.settings import Channel
-from stores import controls
+from stores import controls, stats, trends
+from stores.survey import moment
 
 _LATENCY_WINDOW_S = 300
+# The length of a step, and how many make the period.
+_STEPS: dict[Period, tuple[int, int]] = {"hour": (60, 60), "day": (1800, 48), "week": (7200, 84)}
 
 
 async def overview(call: Call) -> Overview:
@@ -47,6 +54,35 @@ async def tasks(call: Call, query: CallQuery) -> Calls:
         total=len(TASK_NAMES),
         commands=[CommandStats(action=action, **calls.stats([action], query.channel)) for action in get_args(Action)],
     )
+
+
+async def commands(call: Call, query: TrendQuery) -> CommandTrend:
+    step_s, steps = _STEPS[query.period]
+    since = moment((time.time() // step_s - steps + 1) * step_s)
+    found = await trends.command_steps(call.services.database, since, timedelta(seconds=step_s), steps)
+    return {"step_s": step_s, "steps": found}
+
+
+async def by_channel(call: Call, query: Paging) -> ChannelsStats:
+    survey, calls = await read_survey(call.services), await read_calls(call.services, 60)
+    cards: Counter[str] = Counter()
+    for (_, channel, *_), count in (await stats.count_profiles(call.services.database)).items():
+        cards[channel] += count
+    delays: dict[str, float] = {}
+    for queue in survey.queues():
+        delays[queue.channel] = max(delays.get(queue.channel, 0), round(queue.oldest_delay_s or 0, 1))
+    items = [
+        ChannelStats(
+            channel=channel,
+            cards=count,
+            polls_per_minute=calls.per_minute(polls["succeeded"] + polls["failed"]),
+            oldest_delay_s=delays.get(channel),
+            **polls,
+        )
+        for channel, count in sorted(cards.items())
+        for polls in [calls.stats(QUERY_TYPES, channel)]
+    ]
+    return ChannelsStats(**query.cut(items), **window_of(calls, survey))
 
 
 async def queues(call: Call, query: QueueQuery) -> Queues:
@@ -105,5 +141,7 @@ OPERATIONS = [
     Operation("GET", _PATH, overview, "Show cards, rates, lag, dead letters and workers", Overview),
     Operation("GET", f"{_PATH}/queues", queues, "List the queues, by channel and task type", Queues, query=QueueQuery),
     Operation("GET", f"{_PATH}/tasks", tasks, "Show how calls have gone over a window", Calls, query=CallQuery),
+    Operation("GET", f"{_PATH}/channels", by_channel, "List each channel's last minute", ChannelsStats, query=Paging),
+    Operation("GET", f"{_PATH}/commands", commands, "Count stops and starts over time", CommandTrend, query=TrendQuery),
     Operation("GET", f"{_PATH}/init-progress", progress, "Show how far partitions have been restored", InitProgress),
 ]

@@ -1,8 +1,11 @@
--- name: put_devices(ids, realname_policy, allowance, exempt_until)!
-INSERT INTO devices (device_id, realname_policy, allowance, exempt_until)
-SELECT * FROM unnest(:ids::text[], :realname_policy::text[], :allowance::text[], :exempt_until::timestamptz[])
+-- name: put_devices(ids, realname_policy, allowance, exempt_until, next_expiry)!
+INSERT INTO devices (device_id, realname_policy, allowance, exempt_until, next_expiry)
+SELECT * FROM unnest(
+    :ids::text[], :realname_policy::text[], :allowance::text[], :exempt_until::timestamptz[], :next_expiry::timestamptz[]
+)
 ON CONFLICT (device_id) DO UPDATE
-SET realname_policy = excluded.realname_policy, allowance = excluded.allowance, exempt_until = excluded.exempt_until
+SET realname_policy = excluded.realname_policy, allowance = excluded.allowance, exempt_until = excluded.exempt_until,
+    next_expiry = excluded.next_expiry
 WHERE devices IS DISTINCT FROM excluded;
 
 -- name: remove_devices(ids)!

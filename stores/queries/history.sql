@@ -74,3 +74,14 @@ DELETE FROM audit_log WHERE id = ANY(:ids::bigint[]);
 
 -- name: delete_old_cleanup_runs(ids)!
 DELETE FROM cleanup_logs WHERE id = ANY(:ids::bigint[]);
+
+-- name: delete_old_usage_days(reached, reached_id, last_at, last_id)!
+DELETE FROM usage_days
+WHERE at BETWEEN coalesce(:reached::timestamptz, '-infinity') AND :last_at::timestamptz
+  AND (at, id) > (coalesce(:reached::timestamptz, '-infinity'), :reached_id::bigint)
+  AND (at, id) <= (:last_at::timestamptz, :last_id::bigint);
+
+-- name: delete_old_command_counts(reached, reached_id, last_at, last_id)!
+DELETE FROM command_counts
+WHERE (at, id) > (coalesce(:reached::timestamptz, '-infinity'), :reached_id::bigint)
+  AND (at, id) <= (:last_at::timestamptz, :last_id::bigint);

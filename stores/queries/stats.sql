@@ -13,3 +13,7 @@ SELECT ARRAY(SELECT role FROM seen_roles ORDER BY role);
 
 -- name: add_seen_roles(roles)!
 INSERT INTO seen_roles SELECT unnest(:roles::text[]) ON CONFLICT DO NOTHING;
+
+-- name: profile_counts()
+SELECT carrier, channel, category, real_name_status IS NOT DISTINCT FROM 1, network_status, sum(cards)::bigint
+FROM card_counts WHERE label = chr(9) GROUP BY 1, 2, 3, 4, 5 HAVING sum(cards) <> 0;
