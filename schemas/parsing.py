@@ -25,7 +25,9 @@ class RefusedError(Exception):
 
 
 def adapter(union: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(Annotated[union, Field(discriminator="type")], config=ConfigDict(strict=True))
+    # Ids seldom repeat, so in pydantic's cache of strings they would only evict each other.
+    config = ConfigDict(strict=True, cache_strings="keys")
+    return TypeAdapter(Annotated[union, Field(discriminator="type")], config=config)
 
 
 def parser(events: TypeAdapter[_Parsed]) -> Callable[[bytes], _Parsed]:

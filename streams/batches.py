@@ -4,11 +4,15 @@ import asyncio
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.default_records import DefaultRecordBatch
 
 from streams.processor import Headers, Outgoing
+from streams.topics import MAX_BATCH_BYTES, is_compressed
 
 _NO_HEADERS: Headers = []
 _CLOSE_WITHIN_S = 2
@@ -16,7 +20,7 @@ _CLOSE_WITHIN_S = 2
 
 async def send_in_batches(producer: AIOKafkaProducer, destination: TopicPartition, records: Iterable[Outgoing]) -> None:
     """Returns once every batch has arrived. aiokafka would commit a transaction without checking that."""
-    for batch in _batches(producer, records):
+    for batch in _batches(producer, destination.topic, records):
         await (await producer.send_batch(batch, destination.topic, partition=destination.partition))
 
 
@@ -32,9 +36,12 @@ async def abandon(producer: AIOKafkaProducer) -> None:
     await producer.client.close()
 
 
-def _batches(producer: AIOKafkaProducer, records: Iterable[Any]) -> Iterator[Any]:
+def _batches(producer: AIOKafkaProducer, topic: str, records: Iterable[Any]) -> Iterator[Any]:
+    codec = DefaultRecordBatch.CODEC_ZSTD if is_compressed(topic) else DefaultRecordBatch.CODEC_NONE
+    is_transactional = producer._txn_manager.transactional_id is not None
+    new_batch = partial(BatchBuilder, MAX_BATCH_BYTES, codec, is_transactional=is_transactional)
     now_ms = int(time.time() * 1000)
-    batch, count = producer.create_batch(), 0
+    batch, count = new_batch(), 0
     append = batch._builder.append  # the compiled builder
     for record in records:
         if len(record) == 2:
@@ -45,7 +52,7 @@ def _batches(producer: AIOKafkaProducer, records: Iterable[Any]) -> Iterator[Any
         while append(count, timestamp_ms or now_ms, key, value, headers) is None:
             batch._relative_offset = count
             yield batch
-            batch, count = producer.create_batch(), 0
+            batch, count = new_batch(), 0
             append = batch._builder.append
         count += 1
     if count:

@@ -5,8 +5,9 @@ fails on a marker that compaction has emptied.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -25,6 +26,25 @@ class Record(Protocol):
     value: bytes | None
 
 
+class Records:
+    """They can be read once. Each is decoded as it is reached, and so is still in the processor's cache when used."""
+
+    def __init__(self) -> None:
+        self._runs: list[Iterable[Record]] = []
+        self._count = 0
+
+    def add(self, run: Iterable[Record], count: int) -> None:
+        self._runs.append(run)
+        self._count += count
+
+    def __iter__(self) -> Iterator[Record]:
+        return chain.from_iterable(self._runs)
+
+    def __len__(self) -> int:
+        """Records that compaction has removed count too."""
+        return self._count
+
+
 @dataclass(slots=True)
 class Batch:
     """Every committed record from offset `start` up to `end`. There may be none."""
@@ -32,7 +52,7 @@ class Batch:
     source: TopicPartition
     start: int
     end: int
-    records: Sequence[Record]
+    records: Records | list[Record]
 
 
 async def fetch_batches(
@@ -76,8 +96,10 @@ def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int]) -> list
 
 
 def _unpack(source: TopicPartition, fetched: Any) -> Batch:
+    # aiokafka's own reader refers back to the fetch, which would keep its buffer until a garbage collection.
+    fetched._records_iterator.close()
     start = fetched.next_fetch_offset
-    records: list[Record] = []
+    records = Records()
     while len(records) < _BATCH_RECORDS and fetched._records.has_next():
         stored = fetched._records.next_batch()
         if not stored.validate_crc():
@@ -88,6 +110,7 @@ def _unpack(source: TopicPartition, fetched: Any) -> Batch:
                 fetched._aborted_producers.discard(stored.producer_id)
         elif not (stored.is_transactional and stored.producer_id in fetched._aborted_producers):
             # The broker sends a stored batch whole, even when we ask from its middle.
-            records += stored if stored.base_offset >= start else (r for r in stored if r.offset >= start)
+            run = stored if stored.base_offset >= start else (record for record in stored if record.offset >= start)
+            records.add(run, stored.next_offset - max(start, stored.base_offset))
         fetched.next_fetch_offset = stored.next_offset
     return Batch(source, start, fetched.next_fetch_offset, records)

@@ -30,11 +30,11 @@ from streams.transactions import Writer
 log = structlog.get_logger(__name__)
 
 _MAX_UNCOMMITTED = 50_000
-# An output is several times the size of a row.
-_ROWS_PER_OUTPUT = 5
+# A changed row is in memory anyway. An output is extra, and is copied on its way out.
+_ROWS_PER_OUTPUT = 15
 _SLOW_COMMIT_S = 3
 # Mass work stops well short of the bound, so that events still get in and their commit is a small one.
-_MAX_UNCOMMITTED_FOR_TIMERS = 4000
+_MAX_UNCOMMITTED_FOR_TIMERS = 800 * _ROWS_PER_OUTPUT
 # A transactional id that stays idle for days expires.
 _IDLE_COMMIT_S = 3600
 # Each commit has a fixed cost, and in a backlog nobody gains from a prompt one.
@@ -120,7 +120,7 @@ class Partition:
         if self._processor is None or self.paused or batch.start != self.offset:
             return
         processor = self._lend_processor()
-        processor.process(batch.records, time.time())
+        processor.process(batch.records, len(batch.records), time.time())
         self._processed.inc(len(batch.records))
         self.offset = batch.end
         self._in_backlog = len(batch.records) >= _BACKLOG_RECORDS
@@ -226,8 +226,8 @@ class Partition:
             await self._halt(restored.loss)
             self.phase, self.loss, began = "restoring", None, time.monotonic()
         self._shards, self.offset = restored.shards, restored.offset
+        self._select()  # first, because a new processor may read its tables, as the guard does
         processor = self._agent.new_processor(self._tables, self._outputs)
-        self._select()
         for rows in processor.index():
             self.restore.rows_indexed += rows
             await asyncio.sleep(0)

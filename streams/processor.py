@@ -1,7 +1,7 @@
 """What the runtime asks of an agent, and what it offers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -53,7 +53,7 @@ class Processor(Protocol):
     def index(self) -> Iterator[int]:
         """Rebuild what is in memory only from the restored tables. After each slice, yield its number of rows."""
 
-    def process(self, records: Sequence[Record], now: float) -> None: ...
+    def process(self, records: Iterable[Record], count: int, now: float) -> None: ...
 
     def next_due(self) -> float:
         """`tick` has work once the partition is caught up to this time."""

@@ -87,6 +87,11 @@ class Topics:
         }
 
 
+def is_compressed(topic: str) -> bool:
+    """These are most of what Kafka keeps, and shrink tenfold or more. Rows would only halve, at a higher cost."""
+    return topic.endswith((".events", ".changes"))
+
+
 async def ensure_topics(settings: Settings, *, restoring: bool = False) -> list[str]:
     """Create the topics that are missing, and refuse any that is unsafe. Returns advice on the rest."""
     wanted = Topics(settings.topic_prefix).configs()

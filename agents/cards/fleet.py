@@ -147,8 +147,8 @@ class Fleet:
             self.outbox.reports += turn.reports  # an internal event for a stranger leaves no row
             return True
         self._store(key, card, due, had_command, turn)
-        if polled and self.scheduler:
-            self.scheduler.poll_ended(key, card, polled, at, now, event["type"] == "internal.unpolled")
+        if polled and row and self.scheduler:
+            self.scheduler.poll_ended(key, row, card, polled, at, now, event["type"] == "internal.unpolled")
         return True
 
     def _take_for_device(self, event: Any, at: float, now: float) -> bool:

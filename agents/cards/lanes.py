@@ -4,7 +4,6 @@ from collections import deque
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import ceil
-from typing import Any
 
 from agents.rules.schedule import Reason
 from schemas.controls import Controls
@@ -13,6 +12,8 @@ from schemas.polls import QUERY_TYPES
 from schemas.settings import Settings
 
 _TICKS_PER_S = 4
+# An id has no control characters.
+_END_OF_KEY = b"\0"
 _MAX_WINDOW = 10_000
 _BACKLOG_WINDOW = 500
 # At a channel's rate limit, a lane keeps about this much work at the gateway consumer.
@@ -65,31 +66,33 @@ class Lane:
 
 
 class Wheel:
-    """Millions of entries, so each is two pointers in a list: a key and its lane. None is ever removed early."""
+    """Millions of entries, so a tick's keys are packed in one buffer beside their lanes. None is removed early."""
 
     def __init__(self) -> None:
-        self._buckets: dict[int, list[Any]] = {}
+        self._buckets: dict[int, tuple[list[Lane], bytearray]] = {}
         self._ticks: list[int] = []
 
     def add(self, due: float, key: bytes, lane: Lane) -> None:
         tick = ceil(due * _TICKS_PER_S)
         bucket = self._buckets.get(tick)
         if bucket is None:
-            self._buckets[tick] = [key, lane]
+            bucket = self._buckets[tick] = ([], bytearray())
             heappush(self._ticks, tick)
-        else:
-            bucket += key, lane
+        lanes, keys = bucket
+        lanes.append(lane)
+        keys += key + _END_OF_KEY
 
     def is_due(self, now: float) -> bool:
         return bool(self._ticks) and self._ticks[0] <= now * _TICKS_PER_S
 
     def turn(self, now: float, limit: int) -> dict[Lane, None]:
         """Move about `limit` of the keys that are due to their lanes, oldest first. Returns those lanes, in order."""
-        lanes: dict[Lane, None] = {}
+        filled: dict[Lane, None] = {}
         while limit > 0 and self.is_due(now):
-            bucket = self._buckets.pop(heappop(self._ticks))
-            for key, lane in zip(bucket[::2], bucket[1::2], strict=True):
+            lanes, keys = self._buckets.pop(heappop(self._ticks))
+            # Entries that were moved on to the same time become one.
+            for lane, key in dict.fromkeys(zip(lanes, bytes(keys).split(_END_OF_KEY)[:-1], strict=True)):
                 lane.ready.append(key)
-            lanes.update(dict.fromkeys(bucket[1::2]))
-            limit -= len(bucket) // 2 + 10
-        return lanes
+            filled.update(dict.fromkeys(lanes))
+            limit -= len(lanes) + 10
+        return filled

@@ -1,7 +1,7 @@
 """The `cards` role: feeds each partition's records to its fleet, and its outbox to the topics."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 import structlog
@@ -80,10 +80,10 @@ class CardProcessor:
             self._settings = self._live.settings
             self.fleet.configure(self._settings, self._live.controls, now)
 
-    def process(self, records: Sequence[Record], now: float) -> None:
+    def process(self, records: Iterable[Record], count: int, now: float) -> None:
         self._follow_controls(now)
         if self.fleet.scheduler:
-            self.fleet.scheduler.in_backlog = len(records) >= _BACKLOG_RECORDS
+            self.fleet.scheduler.in_backlog = count >= _BACKLOG_RECORDS
         take, latest = self.fleet.take, now + self._settings.max_event_ahead_s
         for record in records:
             try:

@@ -7,9 +7,16 @@ from msgspec import msgpack
 
 from agents.rules.state import Card, Device
 
-encode = msgpack.Encoder().encode
+_encode_into = msgpack.Encoder().encode_into
+_buffer = bytearray()
 decode_card = msgpack.Decoder(Card).decode
 decode_device = msgpack.Decoder(Device).decode
+
+
+def encode(stored: object) -> bytes:
+    """msgspec's own `encode` never gives back the room that it did not need, which can be a third of a row."""
+    _encode_into(stored, _buffer)
+    return bytes(_buffer)
 
 
 class Rows(Protocol):

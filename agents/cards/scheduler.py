@@ -86,23 +86,35 @@ class Scheduler:
             self._recount(old, new)
         same_lanes = before if old and new and old[:2] == new[:2] else None
         for task_type in TASK_TYPES:
-            known = self.schedule.dues(same_lanes, key, task_type) if same_lanes else ()
-            for due in self.schedule.dues(card, key, task_type):
-                if due not in known:
-                    self._add(key, card, task_type, due)
+            self._add_new_dues(key, same_lanes, card, task_type)
 
-    def poll_ended(self, key: bytes, card: Card, task_type: TaskType, at: float, now: float, unmade: bool) -> None:
-        """A poll that was never made keeps its place at the front."""
+    def poll_ended(
+        self, key: bytes, before: bytes, card: Card, task_type: TaskType, at: float, now: float, unmade: bool
+    ) -> None:
+        """`before` is the card's row before the answer. A poll that was never made keeps its place at the front."""
         outstanding = self._outstanding[task_type]
-        if asked := outstanding.get(key):
-            # After a restart, the call that serves a poll may have begun before it was asked for again.
-            if at < asked.at and (unmade or at < asked.at - self._settings.channel(asked.lane.channel).timeout_s):
-                return
-            del outstanding[key]
-            asked.open -= 1
-            asked.lane.count_answer(self.in_backlog)
+        asked = outstanding.get(key)
+        if asked is None:
+            self._add_new_dues(key, decode_card(before), card, task_type)
+            return
+        # After a restart, the call that serves a poll may have begun before it was asked for again.
+        if at < asked.at and (unmade or at < asked.at - self._settings.channel(asked.lane.channel).timeout_s):
+            return
+        del outstanding[key]
+        asked.open -= 1
+        asked.lane.count_answer(self.in_backlog)
         for due in self.schedule.dues(card, key, task_type):
             self._add(key, card, task_type, due, now if unmade else 0)
+
+    def _add_new_dues(self, key: bytes, before: Card | None, card: Card, task_type: TaskType) -> None:
+        """A routine poll that is put off keeps its entry, which `_serve` moves on. So answers take no memory."""
+        known = self.schedule.dues(before, key, task_type) if before else ()
+        for due in self.schedule.dues(card, key, task_type):
+            for had in known:
+                if had == due or (had[1] == due[1] in _ROUTINE and had[0] < due[0]):
+                    break
+            else:
+                self._add(key, card, task_type, due)
 
     def next_loss(self) -> float:
         """When the oldest outstanding poll counts as lost. Its answer may be in the backlog, so catch up first."""
@@ -114,8 +126,8 @@ class Scheduler:
         """How late the lane's first poll is. None if it is behind too many stale keys to find."""
         for key in islice(lane.ready, _MAX_PEEKS):
             if key not in self._outstanding[lane.task_type]:
-                due = self._due_in(lane, key, decode_card(self._cards.get(key) or b""), now)
-                if due is not None:
+                due = self._due_in(lane, key, decode_card(self._cards.get(key) or b""))
+                if due <= now:
                     return now - due
         return None if len(lane.ready) > _MAX_PEEKS else 0
 
@@ -191,7 +203,9 @@ class Scheduler:
             if lane.task_id in self._controls.cancelled_tasks:
                 self._edit(key, now, lambda card, _turn: requests.drop_task(card, lane.task_id or 0))
                 continue
-            if self._due_in(lane, key, card, now) is None:
+            if (due := self._due_in(lane, key, card)) > now:
+                if due < NEVER and reason in _ROUTINE:
+                    self._wheel.add(due, key, lane)
                 continue
             if earlier is None:
                 outstanding[key] = asked
@@ -204,13 +218,13 @@ class Scheduler:
         self._send(asked, polls, promotions, now)
         return looked
 
-    def _due_in(self, lane: Lane, key: bytes, card: Card, now: float) -> float | None:
-        """Since when the card has been due in this lane, or None if its key there is stale."""
+    def _due_in(self, lane: Lane, key: bytes, card: Card) -> float:
+        soonest = NEVER
         if card.carrier == lane.carrier and (card.channel_name or card.carrier) == lane.channel:
             for time, why, task_id in self.schedule.dues(card, key, lane.task_type):
-                if why == lane.reason and time <= now and task_id == lane.task_id:
-                    return time
-        return None
+                if why == lane.reason and time < soonest and task_id == lane.task_id:
+                    soonest = time
+        return soonest
 
     def _claim(self, key: bytes, task_type: TaskType, asked_at: float, now: float) -> None:
         self._edit(key, now, lambda card, turn: requests.claim(card, task_type, asked_at, turn))
@@ -245,7 +259,8 @@ class Scheduler:
         task_type = asked.lane.task_type
         for key in reversed(asked.keys):
             if self._outstanding[task_type].get(key) is asked:
-                self.poll_ended(key, decode_card(self._cards.get(key) or b""), task_type, now, now, unmade=True)
+                row = self._cards.get(key) or b""
+                self.poll_ended(key, row, decode_card(row), task_type, now, now, unmade=True)
 
     def _index_slice(self) -> None:
         for _ in range(min(_SLICE // 2, len(self._unindexed))):

@@ -7,7 +7,9 @@ from xxhash import xxh3_64_digest
 from agents.rules.state import Holder
 
 _REMEMBERED_IDS = 8
-_OLDER_ID_BYTES = 8 * (_REMEMBERED_IDS - 1)
+# The hashes are a third of a card's memory. At this size, one new id in 6 * 10**12 is taken for a repeat.
+_ID_BYTES = 6
+_OLDER_ID_BYTES = _ID_BYTES * (_REMEMBERED_IDS - 1)
 _UNSEEN = (0.0, b"")
 
 # The numbers and bits are stored, so add to the ends.
@@ -29,7 +31,7 @@ _ORDERED_SLOTS = SLOTS["manual"]
 def accept(holder: Holder, slot: int, event_id: str, at: float) -> bool:
     """Remember the event, unless it repeats a recent one or is older than the last of its type."""
     last_at, recent_ids = holder.seen.get(slot, _UNSEEN)
-    digest = xxh3_64_digest(event_id.encode())
+    digest = xxh3_64_digest(event_id.encode())[:_ID_BYTES]
     if digest in recent_ids or (at < last_at and slot <= _ORDERED_SLOTS):
         return False
     holder.seen[slot] = (at, digest + recent_ids[:_OLDER_ID_BYTES])

@@ -16,6 +16,8 @@ from schemas.safety import BudgetKind
 FORMAT = 1
 NEVER = inf
 MB = 1024 * 1024
+# For a value that is often 0, or whole. Decoded as a float, it would be stored again in nine bytes.
+Number = int | float
 
 
 class Stored(Struct, array_like=True, gc=False):
@@ -31,11 +33,11 @@ class Package(Stored):
     came_with_usage: bool = False
     expires_at: float = NEVER
     reset: Reset = "none"
-    refilled_at: float = 0
-    refills_at: float = NEVER
+    refilled_at: Number = 0
+    refills_at: Number = NEVER
     reset_day: int | None = None
     priority: int = 0
-    expiry_known_since: float = 0
+    expiry_known_since: Number = 0
 
 
 class Command(Stored):
@@ -124,7 +126,7 @@ class Holder(Stored, tag=FORMAT):
     clock: float = 0
     version: int = 0
     registered: bool = False
-    removed_at: float = 0
+    removed_at: Number = 0
     # By event type: the latest time, and hashes of the latest ids.
     seen: dict[int, tuple[float, bytes]] = {}
     # By time: a bit for each field that was last set then.
@@ -138,7 +140,7 @@ class Holder(Stored, tag=FORMAT):
     overage: int = 0
     # The start of the latest cycle that had overage, and how much.
     cycle_overage: tuple[int, int] | None = None
-    exempt_until: float = 0
+    exempt_until: Number = 0
     warned: bool = False
     usage_written_at: float = 0
     usage_due: float = NEVER
@@ -171,7 +173,7 @@ class Card(Holder, tag=FORMAT):
     stop_cause: str | None = None
     sequence: int = 0
     succeeded_at: float | None = None
-    result_at: float = 0
+    result_at: Number = 0
     command: Command | None = None
     # A command that may have worked: it timed out, and nothing has shown the truth since.
     unresolved: Command | None = None
@@ -182,7 +184,7 @@ class Card(Holder, tag=FORMAT):
     # While the baseline may be last cycle's total: the latest reading below it, or 0.
     below_baseline: int | None = None
     read_at: float = 0
-    usage_rate: float = 0
+    usage_rate: Number = 0
     # By task type: when its poll last failed, and how many times in a row.
     failures: dict[TaskType, tuple[float, int]] | None = None
     requests: tuple[Request, ...] = ()
@@ -194,7 +196,7 @@ class Card(Holder, tag=FORMAT):
     # The reason that a manual stop replaced on a card that was stopped already, for an undo to put back.
     replaced_reason: StopReason | None = None
     # Until then, an answer can show that a stop found in shadow was the other system's.
-    unexplained_until: float = 0
+    unexplained_until: Number = 0
 
     @property
     def terminated(self) -> bool:
