@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from api import health
 from api.auth import authenticate
+from api.console.site import console_routes, error_page
 from api.middleware import RequestFrame
 from api.openapi import describe_api
 from api.operations import Call, Operation, PublicRoute
@@ -78,6 +79,7 @@ def build_app(services: Services, operations: Sequence[Operation] = OPERATIONS) 
             Route("/readyz", partial(health.ready, services)),
             Route("/metrics", partial(health.scrape, services)),
             Route("/openapi.json", openapi),
+            *console_routes(services, operations),
         ],
         middleware=[Middleware(RequestFrame)],
         exception_handlers={HTTPException: partial(_unrouted, services)},
@@ -103,6 +105,8 @@ class _Endpoint:
 async def _unrouted(services: Services, request: Request, error: HTTPException) -> Response:
     if f"{request.scope['path']}/".startswith("/api/"):
         await authenticate(request, services)
+    elif "text/html" in request.headers.get("accept", ""):
+        return error_page(request, ApiError(Failure.NO_ROUTE, "Check the address."))
     if error.status_code == Failure.WRONG_METHOD.status:
         raise ApiError(Failure.WRONG_METHOD, f"This route does not take {request.method}.", headers=error.headers)
     raise ApiError(Failure.NO_ROUTE, "There is no such route. /openapi.json lists them.")

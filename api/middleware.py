@@ -9,7 +9,7 @@ import structlog
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.replies import Failure, explain
+from api.replies import ApiError, Failure, explain
 from schemas import metrics
 from stores.postgres import DatabaseUnavailableError
 
@@ -43,18 +43,20 @@ class RequestFrame:
             try:
                 await self._app(scope, receive, send_marked)
             except Exception as error:  # noqa: BLE001
-                told = explain(error)
-                _report(error, told.failure)
+                told = reported(error)
                 # Left unfinished, a reply makes the server break the connection, which is how a client can tell.
                 if not started:
                     await told.response()(scope, receive, send_marked)
 
 
-def _report(error: Exception, failure: Failure) -> None:
+def reported(error: Exception) -> ApiError:
+    """What the caller is told, once the log has what they are not."""
+    told = explain(error)
     if isinstance(error, DatabaseUnavailableError):
         log.warning("PostgreSQL is unavailable", cause=str(error))
-    elif failure is Failure.INTERNAL:
+    elif told.failure is Failure.INTERNAL:
         log.error("a request failed", exc_info=error)
+    return told
 
 
 def _count(scope: Scope, status: int, seconds: float) -> None:

@@ -71,7 +71,7 @@ def _describe(operation: Operation, content: Schema) -> Schema:
         "operationId": name,
         "summary": operation.summary,
         "description": f"The least role is {operation.least_role}.",
-        "tags": [operation.path.replace("/admin/", "/").split("/")[2]],
+        "tags": [operation.tag],
         "parameters": [
             *(_parameter("path", key, kind.json_schema(), True) for key, kind in operation.parameters.items()),
             *(

@@ -70,6 +70,10 @@ class Operation:
     def least_role(self) -> Role:
         return self.role or ("viewer" if self.method == "GET" else "operator")
 
+    @property
+    def tag(self) -> str:
+        return self.path.replace("/admin/", "/").split("/")[2]
+
     async def invoke(self, call: Call, *values: Any, **inputs: Any) -> Any:
         """The one way to a handler, for HTTP and for any other front end: checks the role, and audits a change."""
         call.caller.require(self.least_role)

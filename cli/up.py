@@ -14,7 +14,7 @@ from cli.env_file import chosen_variables, env_file, remove_stale_env_file
 from cli.logs import configure_logs
 from cli.subcommands import Role, Sandbox, run_migration
 from deploy.demo import DEMO_VARIABLES, lively_fleet
-from deploy.json_client import JsonClient
+from deploy.json_client import JsonClient, ReplyError
 from deploy.sandbox.client import SandboxClient
 from deploy.stack.downloads import fetch_programs
 from deploy.stack.folder import DataFolder, claim_folder
@@ -23,6 +23,7 @@ from deploy.stack.servers import running_stack
 from deploy.stack.service import running
 from deploy.stack.settings import load_download_settings
 from schemas.settings import PREFIX, Settings, SetupError, load_settings
+from stores.console_sessions import LINK_LASTS_S
 
 log = structlog.get_logger(__name__)
 
@@ -59,11 +60,12 @@ def run_everything(demo: bool, data_dir: Path | None, port: int | None) -> None:
         run_migration(env)
         roles = ["cards", "projector", "api", *(["gateway"] if _GATEWAY_URL in variables else [])]
         started.enter_context(running([Role(name, env | _metrics_port(settings, name)) for name in roles]))
+        api = JsonClient(api_url, variables[_ADMIN_TOKEN])
         if demo:
             sandbox = SandboxClient(variables[_GATEWAY_URL], variables[_GATEWAY_TOKEN])
-            started.enter_context(lively_fleet(JsonClient(api_url, variables[_ADMIN_TOKEN]), sandbox))
+            started.enter_context(lively_fleet(api, sandbox))
 
-        _announce(api_url, started.enter_context(env_file(folder, variables, api_url)), variables, demo)
+        _announce(api, started.enter_context(env_file(folder, variables, api_url)), variables, demo)
         started.callback(log.info, "stopping")
         threading.Event().wait()
 
@@ -125,7 +127,14 @@ def _metrics_port(settings: Settings, role: str) -> dict[str, str]:
     return {f"{PREFIX}METRICS_PORT": str(settings.metrics_port + step)} if settings.metrics_port else {}
 
 
-def _announce(api_url: str, env_path: Path, variables: dict[str, str], demo: bool) -> None:
+def _sign_in_link(api: JsonClient) -> str:
+    try:
+        return f"{api.url}{api.call('POST', '/api/admin/sign-in-links')['data']['path']}"
+    except (OSError, ReplyError) as error:
+        raise SetupError(f"Could not make a link to the console: {error}") from None
+
+
+def _announce(api: JsonClient, env_path: Path, variables: dict[str, str], demo: bool) -> None:
     if demo:
         gateway = f"the sandbox, at {variables[_GATEWAY_URL]}"
     elif _GATEWAY_URL in variables:
@@ -134,7 +143,9 @@ def _announce(api_url: str, env_path: Path, variables: dict[str, str], demo: boo
         gateway = f"none, so commands stay on their topic. {_GATEWAY_URL} names one."
     print(
         "simwarden is ready. Ctrl-C stops it.",
-        f"  API:      {api_url}",
+        f"  Console:  {_sign_in_link(api)}",
+        f"            This link signs you in once, within {LINK_LASTS_S // 60} minutes. After that, use the token.",
+        f"  API:      {api.url}",
         f"  Token:    {_ADMIN_TOKEN} in {env_path}",
         f"  Gateway:  {gateway}",
         sep="\n",

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -35,6 +36,7 @@ _CARRIERS = (("cmcc", "898600", 10), ("cucc", "898606", 50), ("ctcc", "898611", 
 _POOLED_CARDS = 300
 _DEVICE_SIZE = 5
 _PACKAGE_MB = 1024
+_CUSTOMERS = ("metering", "logistics", "vending", "wearables")
 _INTERVALS = {"realname": 15, "carddata": 20, "card_status": 60, "package": 120, "protect": 10}
 _STEP_S = 1
 # Chances in each step. Together they stop a card every few seconds.
@@ -93,6 +95,8 @@ class _Customers:
                 "iccid": _iccid(card),
                 "carrier": _CARRIERS[card % len(_CARRIERS)][0],
                 "msisdn": f"1440{card:09}",
+                "imei": f"8675{card:011}",
+                "labels": [_CUSTOMERS[card % len(_CUSTOMERS)]],
                 "category": "industry" if card % 20 == 1 else "normal",
                 "real_name_status": 1,
                 "network_status": 1,
@@ -100,9 +104,14 @@ class _Customers:
             # A card's first reading only sets the mark that usage is counted from.
             yield {"type": "carddata", "card_id": card, "used_mb": 0}
 
-    @staticmethod
-    def _package(limit_mb: int, used_share: float = 0) -> dict[str, Any]:
-        return {"package_id": f"order-{time.time_ns()}", "limit_mb": limit_mb, "used_mb": limit_mb * used_share}
+    def _package(self, limit_mb: int, used_share: float = 0) -> dict[str, Any]:
+        expires_at = datetime.now(UTC) + timedelta(days=self._rng.uniform(2, 365))
+        return {
+            "package_id": f"order-{time.time_ns() // 10**6 % 10**9}",
+            "limit_mb": limit_mb,
+            "used_mb": limit_mb * used_share,
+            "expires_at": expires_at.isoformat(timespec="seconds"),
+        }
 
     def act_until(self, stop: threading.Event) -> None:
         while not stop.wait(_STEP_S):
@@ -123,7 +132,7 @@ class _Customers:
             if "not_realname" in state["blockers"]:
                 self._sandbox.set_card(state["iccid"], verified=True)
             owner = "device_id" if state["device_id"] else "card_id"
-            if "traffic_exhausted" in state["blockers"] and state[owner] not in topped_up:
+            if state["allowance"] in state["blockers"] and state[owner] not in topped_up:
                 topped_up.add(state[owner])
                 renewal = {"type": owner.removesuffix("_id"), "packages": [self._package(_PACKAGE_MB)]}
                 self._api.call("POST", "/api/events", renewal | {owner: state[owner]})
