@@ -57,6 +57,13 @@ def test_a_readme_lists_every_page(readme):
     assert PAGES.keys() - {readme} - set(PAGES[readme].links()) == set()
 
 
+def test_every_bundled_asset_has_its_licence_listed():
+    vendor = ROOT / "api/console/static/vendor"
+    assets = {re.match(r"\w+", path.name)[0] for path in vendor.iterdir()}
+    listed = {link.rpartition("/")[2] for link in PAGES["docs/installing.md"].links() if "/vendor/" in link}
+    assert listed == {f"{asset}.LICENSE" for asset in assets}
+
+
 def test_the_generated_pages_are_current():
     for path, text in generated_pages().items():
         assert path.read_text(encoding="utf-8") == text, "Run .venv/bin/python -m scripts.reference"
