@@ -105,7 +105,7 @@ class Changelog:
         if checkpoint.partitions != self._settings.partitions:
             raise SetupError(
                 f"This state was written for {checkpoint.partitions} partitions, and the topics now have "
-                f"{self._settings.partitions}. A card's state lives in one partition, so the count cannot change."
+                f"{self._settings.partitions}. To move the cards, run simwarden repartition with that count."
             )
         for table, expected in checkpoint.rows.items():
             if (found := len(shards[table].rows)) != expected:

@@ -13,7 +13,7 @@ from agents.rules.turn import Turn
 from schemas.parsing import AnyEvent
 
 # Each member is a row of its own, `device_id NUL card_id`, so that a join costs the same in any size of device.
-_SEPARATOR = b"\0"
+MEMBER_SEPARATOR = b"\0"
 _MEMBER = b"1"
 
 
@@ -27,7 +27,7 @@ class Devices:
         self._untold: dict[bytes, list[bytes] | None] = {}
 
     def index(self, key: bytes, row: bytes) -> None:
-        device_key, _, card_key = key.partition(_SEPARATOR)
+        device_key, _, card_key = key.partition(MEMBER_SEPARATOR)
         if card_key:
             self._members[device_key].add(card_key)
             return
@@ -97,9 +97,9 @@ class Devices:
     def _add_member(self, key: bytes, card_key: bytes) -> None:
         if card_key not in self._members[key]:
             self._members[key].add(card_key)
-            self.rows[key + _SEPARATOR + card_key] = _MEMBER
+            self.rows[key + MEMBER_SEPARATOR + card_key] = _MEMBER
 
     def _remove_member(self, key: bytes, card_key: bytes) -> None:
         if card_key in self._members.get(key, ()):
             self._members[key].remove(card_key)
-            del self.rows[key + _SEPARATOR + card_key]
+            del self.rows[key + MEMBER_SEPARATOR + card_key]
