@@ -19,7 +19,8 @@ from typing import Any
 from confluent_kafka import Consumer, TopicPartition
 
 from bench import workload
-from bench.installation import Installation, remove_configs
+from bench.controls import poll_only
+from bench.installation import Installation
 from bench.servers import scratch_sandbox, scratch_stack
 from deploy.json_client import JsonClient
 from deploy.sandbox.client import SandboxClient
@@ -87,7 +88,7 @@ class BadDay:
         return max(Policy().guard_floor, int(Policy().guard_share * self.cards))
 
     def set_up(self) -> None:
-        remove_configs(self.api)
+        poll_only(self.api)
         for channel in (_BAD, _OTHER):
             self._call("PUT", f"{_ADMIN}/channels/{channel}", {"batch_size": 100, "commands_per_s": 1000})
         everyone = range(self.cards + 2 * _BYSTANDERS)
@@ -136,7 +137,7 @@ class BadDay:
             config = {"name": channel, "channel": channel, "intervals": never | {task_type: interval_s}}
             self._call("POST", f"{_ADMIN}/polling-configs", config)
         yield
-        remove_configs(self.api)
+        poll_only(self.api)
 
     @contextmanager
     def _lying(self, task_type: str) -> Iterator[None]:
@@ -217,7 +218,7 @@ def main() -> None:
     if cards <= Policy().guard_floor:
         parser.error(f"--cards must be over the least budget, which is {Policy().guard_floor}")
     with scratch_stack() as (_, folder), scratch_sandbox(folder) as sandbox:
-        installation = Installation(folder, gateway_url=sandbox.url, gateway_token=sandbox.token, **QUICK)
+        installation = Installation(folder, sandbox, **QUICK)
         log = CommandLog(installation.env[f"{PREFIX}KAFKA_BOOTSTRAP"], installation.topics, Settings().partitions)
         with installation.whole_system() as api, closing(log):
             day = BadDay(api, sandbox, log, cards)

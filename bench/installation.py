@@ -15,12 +15,15 @@ from msgspec.json import encode
 
 from cli.subcommands import SIMWARDEN
 from deploy.json_client import JsonClient
+from deploy.sandbox.client import SandboxClient
 from deploy.stack.ports import LOOPBACK, free_port
 from schemas.parsing import subject
 from schemas.settings import PREFIX, Settings
 from streams.topics import Topics
 
-_LIMIT_S = 900
+_LIMIT_S = 1800
+# Kafka's own limit.
+_TRANSACTION_S = 900
 _PRODUCER = {
     "partitioner": "murmur2_random",
     "enable.idempotence": True,
@@ -41,18 +44,31 @@ def wait_until(condition: Callable[[], object], every_s: float = 0.05) -> None:
 class Installation:
     """Fresh topics on the scratch stack, and roles that run on them."""
 
-    def __init__(self, folder: Path, **variables: object) -> None:
+    def __init__(self, folder: Path, sandbox: SandboxClient | None = None, **variables: object) -> None:
         self.topics = Topics(f"bench-{secrets.token_hex(4)}")
         own = {"topic_prefix": self.topics.prefix, "admin_token": secrets.token_hex(), "api_port": free_port(0, set())}
-        chosen = own | variables
+        chosen = own | ({"gateway_url": sandbox.url, "gateway_token": sandbox.token} if sandbox else {}) | variables
         self.env = os.environ | {PREFIX + name.upper(): str(value) for name, value in chosen.items()}
-        self._folder = folder
+        self.api = JsonClient(f"http://{LOOPBACK}:{chosen['api_port']}", str(chosen["admin_token"]))
+        self.env[f"{PREFIX}API_URL"] = self.api.url
+        self.processes: dict[str, psutil.Process] = {}
+        self.folder = folder
         self._config: dict[str, Any] = {"bootstrap.servers": self.env[f"{PREFIX}KAFKA_BOOTSTRAP"], "log_level": 2}
-        self._partitions = [TopicPartition(self.topics.events, n) for n in range(Settings().partitions)]
+        self.partitions = Settings().partitions
         subprocess.run([*SIMWARDEN, "migrate"], env=self.env, cwd=folder, check=True, capture_output=True)
-        group = {"group.id": self.topics.group("cards"), "isolation.level": "read_uncommitted"}
-        self._offsets = Consumer(self._config | group)
-        self._producer = Producer(self._config | _PRODUCER)
+        self._offsets = self.new_consumer({"isolation.level": "read_uncommitted"})
+        self._producer = self.new_producer({})
+
+    def new_consumer(self, options: dict[str, Any]) -> Consumer:
+        """It may read the card agent's offsets, and never joins its group."""
+        group = {"group.id": self.topics.group("cards"), "enable.auto.commit": False}
+        return Consumer(self._config | group | options)
+
+    def new_producer(self, options: dict[str, Any]) -> Producer:
+        return Producer(self._config | _PRODUCER | options)
+
+    def partitions_of(self, topic: str) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for number in range(self.partitions)]
 
     def publish(self, events: Iterable[dict[str, Any]], producer: Producer | None = None) -> int:
         producer = self._producer if producer is None else producer
@@ -67,38 +83,45 @@ class Installation:
     @contextmanager
     def transaction(self) -> Iterator[Callable[[Iterable[dict[str, Any]]], int]]:
         """Yields a `publish` whose events all show at once, at the end."""
-        options = {"transactional.id": self.topics.prefix, "transaction.timeout.ms": _LIMIT_S * 1000}
-        producer = Producer(self._config | _PRODUCER | options)
+        options = {"transactional.id": self.topics.prefix, "transaction.timeout.ms": _TRANSACTION_S * 1000}
+        producer = self.new_producer(options)
         producer.init_transactions(30)
         producer.begin_transaction()
         yield lambda events: self.publish(events, producer)
         producer.commit_transaction(30)
 
-    def ends(self) -> list[int]:
-        return [self._offsets.get_watermark_offsets(partition, 30)[1] for partition in self._partitions]
+    def ends(self, topic: str | None = None) -> list[int]:
+        partitions = self.partitions_of(topic or self.topics.events)
+        return [self._offsets.get_watermark_offsets(partition, 30)[1] for partition in partitions]
 
     def committed(self) -> list[int]:
-        return [max(0, partition.offset) for partition in self._offsets.committed(self._partitions, 30)]
+        return [max(0, each.offset) for each in self._offsets.committed(self.partitions_of(self.topics.events), 30)]
 
     def wait_until_processed(self) -> None:
         wait_until(lambda: self.committed() == self.ends())
+
+    def count_listed(self, filters: str = "") -> int:
+        return int(self.api.call("GET", f"/api/cards?page_size=1&{filters}")["data"]["total"])
+
+    def wait_until_listed(self, cards: int, filters: str = "") -> None:
+        wait_until(lambda: self.count_listed(filters) >= cards, every_s=0.5)
 
     @contextmanager
     def whole_system(self) -> Iterator[JsonClient]:
         """Every role in a process of its own, as `up` runs them. Yields a client for the API."""
         with ExitStack() as roles:
             for role in ("api", "projector", "gateway", "cards"):
-                roles.enter_context(self.running(role))
-            yield JsonClient(f"http://{LOOPBACK}:{self.env[f'{PREFIX}API_PORT']}", self.env[f"{PREFIX}ADMIN_TOKEN"])
+                self.processes[role] = roles.enter_context(self.running(role))
+            yield self.api
 
     @contextmanager
     def running(self, *roles: str) -> Iterator[psutil.Process]:
         """Yields once the roles are ready. Their log goes to a file in the scratch folder."""
         ours, theirs = os.pipe()
         command = [*SIMWARDEN, "run", *roles, f"--ready-fd={theirs}"]
-        log = self._folder / f"{self.topics.prefix}-{'-'.join(roles)}.log"
+        log = self.folder / f"{self.topics.prefix}-{'-'.join(roles)}.log"
         with log.open("ab") as output:
-            process = subprocess.Popen(command, env=self.env, cwd=self._folder, stderr=output, pass_fds=[theirs])
+            process = subprocess.Popen(command, env=self.env, cwd=self.folder, stderr=output, pass_fds=[theirs])
         os.close(theirs)
         try:
             if not os.read(ours, 64):
@@ -110,8 +133,3 @@ class Installation:
             os.close(ours)
             process.terminate()
             process.wait()
-
-
-def remove_configs(api: JsonClient) -> None:
-    for config in api.call("GET", "/api/admin/polling-configs")["data"]["items"]:
-        api.call("DELETE", f"/api/admin/polling-configs/{config['id']}")

@@ -14,8 +14,7 @@ from bench.figures import percentiles
 from bench.installation import Installation, wait_until
 from bench.servers import scratch_stack
 from deploy.json_client import JsonClient
-from deploy.stack.ports import LOOPBACK
-from schemas.settings import PREFIX, Settings
+from schemas.settings import Settings
 from stores.postgres import single_connection
 
 _PATH = "/api/admin/dead-letters"
@@ -48,8 +47,7 @@ def main() -> None:
     count = parser.parse_args().letters
     with scratch_stack() as (_, folder):
         installation = Installation(folder)
-        env = installation.env
-        api = JsonClient(f"http://{LOOPBACK}:{env[f'{PREFIX}API_PORT']}", env[f"{PREFIX}ADMIN_TOKEN"])
+        api = installation.api
         installation.publish(map(answer, range(count)))
         with installation.running("cards"):
             installation.wait_until_processed()

@@ -1,55 +1,69 @@
-"""How long a top-up's start takes to reach the carrier while a month's turn is starting the whole fleet.
+"""A month's turn that refills every package, and what it does to a top-up's start.
 
-    python -m bench.month_turn [--cards N]
+    python -m bench.month_turn
 
-Every card is stopped for lack of data, and has a package that begins at the same moment. From that moment,
-other stopped cards are topped up through the API, two a second. Channels have their default pace.
+Every card was stopped last month for lack of data. While the refills run, other stopped cards are topped up
+through the API, two a second. Channels have their default pace.
 """
 
-import argparse
 import time
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bench import workload
+from bench.controls import poll_only
 from bench.figures import percentiles
 from bench.installation import Installation, wait_until
+from bench.options import parse_options
 from bench.servers import scratch_sandbox, scratch_stack
+from bench.stalls import PROBE_CARDS, Timing, register_probes, time_job
+from deploy.sandbox.client import SandboxClient
 
-_TOP_UPS = 60
-_LOADED_PER_S = 3500
-
-
-def stopped(number: int, *packages: dict[str, Any]) -> dict[str, Any]:
-    spent = {"package_id": "spent", "limit_mb": 1024, "used_mb": 1024}
-    return workload.registration(number, network_status=0, stop_reason="traffic_exhausted", packages=[spent, *packages])
+_TOP_UPS = 40
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cards", type=int, default=200_000)
-    cards = parser.parse_args().cards
-    with scratch_stack() as (_, folder), scratch_sandbox(folder) as sandbox:
-        installation = Installation(folder, gateway_url=sandbox.url, gateway_token=sandbox.token)
+def stopped(number: int, reset: str, at: datetime) -> dict[str, Any]:
+    spent = {"package_id": "spent", "limit_mb": 1024, "used_mb": 1024, "reset": reset}
+    return workload.registration(number, at=at, network_status=0, stop_reason="traffic_exhausted", packages=[spent])
+
+
+def top_up_delays_s(installation: Installation, sandbox: SandboxClient, numbers: range) -> list[float]:
+    paid_at = {}
+    for number in numbers:
+        paid_at[workload.iccid(number)] = time.time()
+        top_up = {"type": "package", "card_id": f"c{number}", "package_id": "top-up", "limit_mb": 100}
+        installation.api.call("POST", "/api/events", top_up)
+        time.sleep(0.5)
+    wait_until(lambda: paid_at.keys() <= {call["iccids"][0] for call in sandbox.calls(kind="start")}, 0.5)
+    starts = {call["iccids"][0]: call["started_at"] for call in reversed(sandbox.calls(kind="start"))}
+    return [starts[iccid] - at for iccid, at in paid_at.items()]
+
+
+def measure(cards: int) -> Timing:
+    """The clock stops when every card's refill is in the changes topic."""
+    last_month, paying = datetime.now(UTC) - timedelta(days=32), range(cards, cards + _TOP_UPS)
+    with scratch_stack() as (_, folder), scratch_sandbox(folder) as sandbox, ExitStack() as running:
+        installation = Installation(folder, sandbox)
+        changes = installation.topics.changes
         with installation.whole_system() as api:
-            sandbox.set_cards({"iccid": workload.iccid(n), "status": "stopped"} for n in range(cards + _TOP_UPS))
-            turn_at = time.time() + 5 + cards / _LOADED_PER_S
-            refill = {"package_id": "next", "limit_mb": 1024, "starts_at": datetime.fromtimestamp(turn_at, UTC)}
-            installation.publish(stopped(n, *[refill][: n < cards]) for n in range(cards + _TOP_UPS))
-            wait_until(lambda: api.call("GET", "/api/cards?page_size=1")["data"]["total"] == cards + _TOP_UPS, 0.5)
-            if time.time() > turn_at:
-                raise SystemExit("The fleet was not loaded before the turn")
-            paid_at = {}
-            for index in range(_TOP_UPS):
-                time.sleep(max(0, turn_at + index / 2 - time.time()))
-                paid_at[workload.iccid(cards + index)] = time.time()
-                top_up = {"type": "package", "card_id": f"c{cards + index}", "package_id": "top-up", "limit_mb": 100}
-                api.call("POST", "/api/events", top_up)
-            wait_until(lambda: paid_at.keys() <= {call["iccids"][0] for call in sandbox.calls(kind="start")}, 0.5)
-            starts = {call["iccids"][0]: call["started_at"] for call in reversed(sandbox.calls(kind="start"))}
-    print(f"A top-up's start takes {percentiles([starts[iccid] - at for iccid, at in paid_at.items()])}")
-    print(f"{cards + _TOP_UPS - len(starts):,} cards were still waiting for theirs")
+            poll_only(api)
+            register_probes(installation)
+        installation.publish(stopped(n, "none" if n in paying else "monthly", last_month) for n in range(paying.stop))
+        registered = installation.ends()
+        # No timer fires while a transaction hides the end of the events, so they all fire when it ends.
+        with installation.transaction() as publish:
+            publish([workload.registration(PROBE_CARDS[0])])
+            running.enter_context(installation.whole_system())
+            wait_until(lambda: all(map(int.__ge__, installation.committed(), registered)))
+            refilled = sum(installation.ends(changes)) + cards
+        with ThreadPoolExecutor() as pool:
+            top_ups = pool.submit(top_up_delays_s, installation, sandbox, paying)
+            timing = time_job(installation, lambda: wait_until(lambda: sum(installation.ends(changes)) >= refilled))
+            print(f"{cards:,} refills: {timing}. A top-up's start takes {percentiles(top_ups.result())}", flush=True)
+    return timing
 
 
 if __name__ == "__main__":
-    main()
+    measure(**vars(parse_options(__doc__, cards=200_000)))

@@ -1,33 +1,28 @@
 """Completed polls a second through the whole system, and a priority poll's delay under that load.
 
-    python -m bench.polls [--peers DIR] [--cards N] [--seconds N]
+    python -m bench.polls [--peers DIR]
 
 Every card's real name is always overdue. A poll is complete once the card agent has committed its answer. DIR
 holds the Go and Asynq peer, which then polls the same sandbox.
 """
 
-import argparse
-import json
 import random
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import urlsplit
-
-from redis import Redis
 
 from bench import workload
+from bench.controls import poll_only, set_batch_size
 from bench.figures import percentiles
-from bench.installation import Installation, remove_configs, wait_until
+from bench.installation import Installation, wait_until
+from bench.options import parse_options
+from bench.peers import asynq_polls_per_s
 from bench.servers import scratch_sandbox, scratch_stack
 from deploy.json_client import JsonClient
 from deploy.sandbox.client import SandboxClient
-from deploy.stack.servers import Stack
-from schemas.controls import Intervals
 
+SINGLY, IN_BATCHES, ASYNQ = "simwarden, 1 a call", "simwarden, 100 a call", "Go and Asynq, 1 a call"
 _WARM_UP_S = 8
-_PRIORITY_POLLS = 200
 _OPERATORS = 4
 
 
@@ -46,7 +41,7 @@ def polls_per_s(installation: Installation, sandbox: SandboxClient, seconds: int
     return round(min(committed, called) / elapsed_s)
 
 
-def priority_delays_s(api: JsonClient, cards: int) -> list[float]:
+def priority_delays_s(api: JsonClient, cards: int, count: int) -> list[float]:
     """From sending each request until the API shows the item completed."""
 
     def delay_s(number: int) -> float:
@@ -57,55 +52,36 @@ def priority_delays_s(api: JsonClient, cards: int) -> list[float]:
         return time.monotonic() - began
 
     with ThreadPoolExecutor(_OPERATORS) as pool:
-        return list(pool.map(delay_s, random.Random(1).sample(range(cards), _PRIORITY_POLLS)))
+        return list(pool.map(delay_s, random.Random(1).sample(range(cards), count)))
 
 
-def measure_ours(folder: Path, sandbox: SandboxClient, cards: int, seconds: int, priority: bool) -> dict[int, int]:
-    """Returns polls a second by batch size."""
-    installation = Installation(folder, gateway_url=sandbox.url, gateway_token=sandbox.token)
+def measure_ours(folder: Path, sandbox: SandboxClient, cards: int, seconds: int, priority_polls: int) -> dict[str, int]:
+    installation = Installation(folder, sandbox)
     rates = {}
     with installation.whole_system() as api:
-        remove_configs(api)
+        poll_only(api)
         installation.publish(map(workload.registration, range(cards)))
-        wait_until(lambda: api.call("GET", "/api/cards?page_size=1")["data"]["total"] == cards, 0.5)
-        intervals = dict.fromkeys(Intervals.model_fields) | {"realname": 1}
-        api.call("POST", "/api/admin/polling-configs", {"name": "flat out", "intervals": intervals})
-        for batch_size in (1, 100):
-            for channel in workload.CARRIERS:
-                api.call("PUT", f"/api/admin/channels/{channel}", {"batch_size": batch_size})
-            rates[batch_size] = polls_per_s(installation, sandbox, seconds)
-            print(f"simwarden, {batch_size:3} a call {rates[batch_size]:9,} polls/s", flush=True)
-            if priority:
-                print(f"  a priority poll takes {percentiles(priority_delays_s(api, cards))}", flush=True)
+        installation.wait_until_listed(cards)
+        poll_only(api, realname=1)
+        for name, batch_size in ((SINGLY, 1), (IN_BATCHES, 100)):
+            set_batch_size(api, batch_size)
+            rates[name] = polls_per_s(installation, sandbox, seconds)
+            print(f"{name:26} {rates[name]:9,} polls/s", flush=True)
+            if priority_polls:
+                print(
+                    f"  a priority poll takes {percentiles(priority_delays_s(api, cards, priority_polls))}", flush=True
+                )
     return rates
 
 
-def measure_asynq(source: Path, stack: Stack, folder: Path, sandbox: SandboxClient, cards: int, seconds: int) -> int:
-    program = folder / "asynq-peer"
-    subprocess.run(["go", "build", "-buildvcs=false", "-o", program, "."], cwd=source, check=True)
-    redis = urlsplit(stack.redis.url)
-    # The peer takes no password. This Redis is ours alone, on loopback, and goes when the benchmark ends.
-    Redis.from_url(stack.redis.url).config_set("requirepass", "")
-    arguments = [f"{redis.hostname}:{redis.port}", stack.postgres.dsn(), sandbox.url, sandbox.token, cards, seconds]
-    output = subprocess.run([program, *map(str, arguments)], check=True, stdout=subprocess.PIPE).stdout
-    return int(json.loads(output)["polls_per_s"])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peers", type=Path)
-    parser.add_argument("--cards", type=int, default=200_000)
-    parser.add_argument("--seconds", type=int, default=15)
-    parser.add_argument("--no-priority", action="store_true", help="leave out the priority polls")
-    options = parser.parse_args()
+def measure(peers: Path | None, cards: int, seconds: int, priority_polls: int) -> dict[str, int]:
     with scratch_stack() as (stack, folder), scratch_sandbox(folder) as sandbox:
-        rates = measure_ours(folder, sandbox, options.cards, options.seconds, not options.no_priority)
-        if options.peers:
-            peer = measure_asynq(options.peers / "asynq", stack, folder, sandbox, options.cards, options.seconds)
-            print(f"Go and Asynq, 1 a call {peer:8,} polls/s")
-            for batch_size, rate in rates.items():
-                print(f"simwarden at {batch_size} a call is {rate / peer:.2f} times as fast")
+        rates = measure_ours(folder, sandbox, cards, seconds, priority_polls)
+        if peers:
+            rates[ASYNQ] = asynq_polls_per_s(peers, stack, folder, sandbox, cards, seconds)
+            print(f"{ASYNQ:26} {rates[ASYNQ]:9,} polls/s", flush=True)
+    return rates
 
 
 if __name__ == "__main__":
-    main()
+    measure(**vars(parse_options(__doc__, peers=True, cards=200_000, seconds=15, priority_polls=200)))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 CARRIERS = ("cmcc", "cucc", "ctcc")
-_DEVICE_SIZE = 20
+DEVICE_SIZE = 20
 _LIMIT_MB = 1024
 
 
@@ -30,12 +30,12 @@ def registration(number: int, **fields: Any) -> dict[str, Any]:
 
 
 def registrations(cards: int) -> Iterator[dict[str, Any]]:
-    pool = [{"package_id": "pool", "limit_mb": _LIMIT_MB * _DEVICE_SIZE, "used_mb": 0}]
+    pool = [{"package_id": "pool", "limit_mb": _LIMIT_MB * DEVICE_SIZE, "used_mb": 0}]
     pooled = cards // 5
-    for number in range(0, pooled, _DEVICE_SIZE):
-        yield {"type": "device", "event_id": "device", "device_id": f"d{number // _DEVICE_SIZE}", "packages": pool}
+    for number in range(0, pooled, DEVICE_SIZE):
+        yield {"type": "device", "event_id": "device", "device_id": f"d{number // DEVICE_SIZE}", "packages": pool}
     for number in range(cards):
-        shared = {"device_id": f"d{number // _DEVICE_SIZE}", "packages": []} if number < pooled else {}
+        shared = {"device_id": f"d{number // DEVICE_SIZE}", "packages": []} if number < pooled else {}
         yield registration(number, **shared)
 
 
@@ -58,3 +58,13 @@ def answers(cards: int, rounds: int, seed: int) -> Iterator[dict[str, Any]]:
                 facts = {"type": task_type, "status": "正常"}
             at = datetime.now(UTC)
             yield {"event_id": f"{seed}-{turn}-{number}", "at": at, "card_id": f"c{number}", **facts}
+
+
+def healthy_answer(number: int, turn: int) -> dict[str, Any]:
+    """The three kinds take turns, and the card uses too little data to be polled early."""
+    facts = (
+        {"type": "realname", "verified": True},
+        {"type": "carddata", "used_mb": turn / 1000},
+        {"type": "card_status", "status": "active"},
+    )[(number + turn) % 3]
+    return {"event_id": f"poll-{turn}", "at": datetime.now(UTC), "card_id": f"c{number}", **facts}

@@ -1,0 +1,94 @@
+"""From publishing a card's third false answer to the carrier's stop call, with the whole system under load.
+
+    python -m bench.stop_delay
+
+It runs under two loads in turn: polls at 100 cards a call, and answers that upstream publishes.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from msgspec.json import encode
+
+from bench import workload
+from bench.controls import poll_only, set_batch_size
+from bench.figures import percentile, percentiles
+from bench.installation import Installation, wait_until
+from bench.options import parse_options
+from bench.servers import scratch_sandbox, scratch_stack
+from deploy.sandbox.client import SandboxClient
+
+_STOPS = 300
+_STOPS_PER_S = 10
+_WARM_UP_S = 10
+_STEP_S = 0.005
+
+
+def false_answer(number: int, turn: int) -> dict[str, object]:
+    return {"type": "realname", "event_id": f"false-{turn}", "card_id": f"c{number}", "verified": False}
+
+
+def time_stops(
+    installation: Installation, sandbox: SandboxClient, doomed: range, load: Iterator[tuple[str, bytes]], per_s: int
+) -> list[float]:
+    """One loop publishes the load and the third answers, so that neither waits for the other."""
+    installation.publish(false_answer(number, turn) for turn in (1, 2) for number in doomed)
+    producer, topic = installation.new_producer({"linger.ms": 5}), installation.topics.events
+    began, loaded = time.time(), 0
+    published_at: dict[str, float] = {}
+    while len(published_at) < len(doomed):
+        elapsed_s = time.time() - began
+        if elapsed_s - _WARM_UP_S > len(published_at) / _STOPS_PER_S:
+            number = doomed[len(published_at)]
+            published_at[workload.iccid(number)] = time.time()
+            producer.produce(topic, encode(false_answer(number, 3)), f"c{number}")
+        for _ in range(loaded, loaded := min(int(elapsed_s * per_s), loaded + per_s // 20)):
+            key, value = next(load)
+            producer.produce(topic, value, key)
+        producer.poll(0)
+        time.sleep(_STEP_S if loaded >= int(elapsed_s * per_s) else 0)
+    producer.flush()
+    if loaded < 0.95 * per_s * elapsed_s:
+        raise SystemExit(f"Only {loaded / elapsed_s:,.0f} answers a second could be published")
+    wait_until(lambda: published_at.keys() <= {call["iccids"][0] for call in sandbox.calls(kind="stop")}, 0.5)
+    called_at = {call["iccids"][0]: call["started_at"] for call in reversed(sandbox.calls(kind="stop"))}
+    return [called_at[iccid] - at for iccid, at in published_at.items()]
+
+
+def upstream_answers(cards: int) -> Iterator[tuple[str, bytes]]:
+    for turn in count():
+        for number in range(cards):
+            yield f"c{number}", encode(workload.healthy_answer(number, turn))
+
+
+def time_both(folder: Path, sandbox: SandboxClient, cards: int, polls_per_s: int, events_per_s: int) -> float:
+    installation, load = Installation(folder, sandbox), upstream_answers(cards)
+    doomed = range(cards, cards + 2 * _STOPS)
+    with installation.whole_system() as api:
+        poll_only(api)
+        set_batch_size(api, 100)
+        installation.publish(map(workload.registration, range(doomed.stop)))
+        installation.wait_until_listed(doomed.stop)
+
+        poll_only(api, card_status=max(1, cards // polls_per_s))
+        began, polled = time.monotonic(), sandbox.stats()["total"]["cards"]
+        beside_polls = time_stops(installation, sandbox, doomed[:_STOPS], load, 0)
+        rate = (sandbox.stats()["total"]["cards"] - polled) / (time.monotonic() - began)
+        print(f"a stop beside {rate:,.0f} polls/s takes {percentiles(beside_polls)}", flush=True)
+
+        poll_only(api)
+        beside_events = time_stops(installation, sandbox, doomed[_STOPS:], load, events_per_s)
+        print(f"a stop beside {events_per_s:,} events/s takes {percentiles(beside_events)}", flush=True)
+    return max(percentile(beside_polls, 0.99), percentile(beside_events, 0.99))
+
+
+def measure(cards: int, polls_per_s: int, events_per_s: int) -> float:
+    """The worse p99 of the two, in seconds."""
+    with scratch_stack() as (_, folder), scratch_sandbox(folder) as sandbox:
+        return time_both(folder, sandbox, cards, polls_per_s, events_per_s)
+
+
+if __name__ == "__main__":
+    measure(**vars(parse_options(__doc__, cards=200_000, polls_per_s=30_000, events_per_s=60_000)))
