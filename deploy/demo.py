@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, cycle
 from typing import Any
 
 import structlog
@@ -42,6 +42,10 @@ _STEP_S = 1
 # Chances in each step. Together they stop a card every few seconds.
 _LOSES_NAME = 0.15
 _RECOVERS = 0.1
+# These customers never come back, so there is always a stopped card to look into.
+_LEAVING = ("traffic_exhausted", "not_realname", "no_package", "traffic_exhausted", "manual", "carrier_stopped")
+_GONE = dict(zip(range(333, len(CARDS), 47), cycle(_LEAVING), strict=False))
+_STOPPED_BEFORE = ("no_package", "manual", "carrier_stopped")
 
 
 @contextmanager
@@ -79,6 +83,11 @@ class _Customers:
         for priority, (name, config) in enumerate({"not verified": unverified, "every card": {}}.items(), 100):
             body = {"name": f"Demo: {name}", "priority": priority, "intervals": _INTERVALS} | config
             self._api.call("POST", "/api/admin/polling-configs", body)
+        self._sandbox.set_cards(
+            {"iccid": _iccid(card), "verified": why != "not_realname"}
+            | ({"status": "stopped"} if why in _STOPPED_BEFORE else {})
+            for card, why in _GONE.items()
+        )
         self._api.call("POST", "/api/events", list(self._registrations()))
 
     def _registrations(self) -> Iterator[dict[str, Any]]:
@@ -87,20 +96,26 @@ class _Customers:
             yield {"type": "device", "device_id": f"router-{device + 1}", "packages": [pool]}
         for card in CARDS:
             # A few are about to run out, so that there is no wait for the first stops.
-            used = 0.9999 if card % 500 == 0 else self._rng.uniform(0, 0.95)
+            used = 0.9999 if _is_running_out(card) else self._rng.uniform(0, 0.95)
             shared = {"device_id": f"router-{(card - 1) // _DEVICE_SIZE + 1}"}
-            yield {
-                "type": "card",
-                "card_id": card,
-                "iccid": _iccid(card),
-                "carrier": _CARRIERS[card % len(_CARRIERS)][0],
-                "msisdn": f"1440{card:09}",
-                "imei": f"8675{card:011}",
-                "labels": [_CUSTOMERS[card % len(_CUSTOMERS)]],
-                "category": "industry" if card % 20 == 1 else "normal",
-                "real_name_status": 1,
-                "network_status": 1,
-            } | (shared if card <= _POOLED_CARDS else {"packages": [self._package(_PACKAGE_MB, used)]})
+            own = {"packages": [] if _GONE.get(card) == "no_package" else [self._package(_PACKAGE_MB, used)]}
+            stopped = {"network_status": 0, "stop_reason": _GONE[card]} if _GONE.get(card) in _STOPPED_BEFORE else {}
+            yield (
+                {
+                    "type": "card",
+                    "card_id": card,
+                    "iccid": _iccid(card),
+                    "carrier": _CARRIERS[card % len(_CARRIERS)][0],
+                    "msisdn": f"1440{card:09}",
+                    "imei": f"8675{card:011}",
+                    "labels": [_CUSTOMERS[card % len(_CUSTOMERS)]],
+                    "category": "industry" if card % 20 == 1 else "normal",
+                    "real_name_status": 1,
+                    "network_status": 1,
+                }
+                | (shared if card <= _POOLED_CARDS else own)
+                | stopped
+            )
             # A card's first reading only sets the mark that usage is counted from.
             yield {"type": "carddata", "card_id": card, "used_mb": 0}
 
@@ -127,7 +142,11 @@ class _Customers:
         topped_up = set()
         for state in self._cards("network_status=0"):
             # A card that the user added stays as they left it.
-            if not (state["msisdn"] or "").startswith("1440") or self._rng.random() >= _RECOVERS:
+            if (
+                not (state["msisdn"] or "").startswith("1440")
+                or self._rng.random() >= _RECOVERS
+                or state["card_id"] in map(str, _GONE)
+            ):
                 continue
             if "not_realname" in state["blockers"]:
                 self._sandbox.set_card(state["iccid"], verified=True)
@@ -159,5 +178,9 @@ def _iccid(card: int) -> str:
     return f"{_CARRIERS[card % len(_CARRIERS)][1]}{card:014}"
 
 
+def _is_running_out(card: int) -> bool:
+    return card % 500 == 0 or _GONE.get(card) == "traffic_exhausted"
+
+
 def _mb_per_s(card: int) -> float:
-    return 0.05 if card % 500 == 0 else random.Random(card).lognormvariate(-4.2, 1.2)
+    return 0.05 if _is_running_out(card) else random.Random(card).lognormvariate(-4.2, 1.2)

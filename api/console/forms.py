@@ -43,7 +43,7 @@ class Field:
             return text == "true"
         if self.kind in ("lines", "integers"):
             lines = [line.strip("\t\r") for each in given.getlist(self.name) for line in each.split("\n")]
-            return [_number(line) if self.kind == "integers" else line for line in lines if line.strip()] or None
+            return [_number(line) if self.kind == "integers" else line for line in lines if line] or None
         if not text:
             return None
         if self.kind == "time":

@@ -56,7 +56,8 @@ BULK_CARDS = Table(
 HELD = Table(
     "held",
     f"{_ADMIN}/guard/held",
-    "card_id:card state.iccid:code:iccid channel kind:word:reason state:evidence:evidence state.updated_at:time:updated_at",
+    "card_id:card state.iccid:code:iccid channel kind:word:reason state:evidence:evidence "
+    "state.updated_at:time:updated_at",
     "channel kind",
     key="card_id",
     page_size=10,
@@ -71,7 +72,8 @@ RAISES = Table(
 DISAGREEMENTS = Table(
     "disagreements",
     f"{_ADMIN}/shadow/disagreements",
-    "card_id:card channel state.network_status:network:network_status action:word:remedy reason:word state:evidence:evidence",
+    "card_id:card channel state.network_status:network:network_status action:word:remedy "
+    "reason:word state:evidence:evidence",
     buttons="bulk_adopt",
     key="card_id",
     page_size=10,
@@ -98,7 +100,9 @@ RECOUNTS = Table(
 CONFIGS = Table(
     "configs",
     f"{_ADMIN}/polling-configs",
-    "priority:number name:strong id:conditions:conditions intervals:intervals matches:number cards:number:following enabled:switch",
+    "priority:number name:shipped id:conditions:conditions intervals.realname:seconds:realname "
+    "intervals.carddata:seconds:carddata intervals.card_status:seconds:card_status intervals.package:seconds:package "
+    "intervals.protect:seconds:protect_check matches:number cards:number:following enabled:switch",
     buttons="add_config",
     row_buttons=_managed("config"),
     page_size=200,
@@ -140,7 +144,8 @@ CHANNEL_STATS = Table(
 TASKS = Table(
     "tasks",
     f"{_ADMIN}/polling-manual-trigger/history",
-    "id:task task_type:task_type condition:pairs:request status:badge succeeded:progress:sent failed:number actor created_at:time",
+    "id:task task_type:task_type condition:pairs:request status:badge succeeded:progress:sent "
+    "failed:number actor created_at:time",
     "status task_type actor",
     "poll_listed poll_matching",
     (RowButton("cancel_task", {"id": "id"}, when=lambda row: not row["finished_at"]),),
@@ -168,14 +173,15 @@ CARD_ITEMS = Table(
 ALERTS = Table(
     "alerts",
     f"{_ADMIN}/polling-alert-history",
-    "name:strong level:badge status:badge threshold:rule:rule value:number fired_at:time resolved_at:time deliveries:deliveries",
+    "name:shipped level:badge status:badge threshold:rule:rule value:number fired_at:time "
+    "resolved_at:time deliveries:deliveries",
     "status level",
     page_size=10,
 )
 RULES = Table(
     "rules",
     f"{_ADMIN}/polling-alert-rules",
-    "name:strong threshold:rule:rule for_s:seconds:lasting level:word state:badge:status value:number",
+    "name:shipped threshold:rule:rule for_s:seconds:lasting level:word state:badge:status value:number",
     buttons="add_rule",
     row_buttons=_managed("rule"),
 )
@@ -189,7 +195,8 @@ RECEIVERS = Table(
 RETENTION = Table(
     "retention",
     f"{_ADMIN}/data-cleanup-configs",
-    "table_name:word retention_days:number count:number:due batch_size:number:rows_at_once enabled:switch next_run_at:minute",
+    "table_name:word retention_days:number count:number:due batch_size:number:rows_at_once "
+    "enabled:switch next_run_at:minute",
     buttons="add_retention clean",
     row_buttons=_managed("retention", "table_name"),
 )

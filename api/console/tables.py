@@ -21,7 +21,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class RowButton:
-    """`takes` gives each of the action's fields the row's field that fills it. `named_by` goes in the dialog's title."""
+    """`takes` says which of the row's fields fills each of the action's. The dialog shows the field `named_by`."""
 
     action: str
     takes: Mapping[str, str] = field(default_factory=lambda: {TARGET: "id"})

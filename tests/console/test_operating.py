@@ -1,0 +1,192 @@
+"""An operator at work, in Chromium, on the real stack."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.console.system import agree, answer, finish, page_of, press
+from tests.support.api import CONCURRENCY, CONFIGS
+from tests.support.kafka import event, iccid, unverified
+from tests.support.waiting import wait_for
+
+FILE = f"""card_id,ICCID,运营商,通道,手机号,卡状态,实名状态,套餐流量,已用流量
+meter-1,{iccid("meter-1")},移动,day,14400000001,正常,已实名,500MB,20MB
+meter-2,{iccid("meter-2")},移动,day,14400000002,正常,已实名,500MB,500MB
+meter-3,8.98604E+19,移动,day,14400000003,正常,已实名,500MB,0MB
+"""
+
+
+def test_an_operators_day(system, open_console):
+    system.sandbox.set_cards({"iccid": iccid(card_id)} for card_id in ("meter-1", "meter-2"))
+    page = open_console("operator")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+
+    page.get_by_role("navigation").get_by_role("link", name="Import").click()
+    page.locator("#file").set_input_files({"name": "cards.csv", "mimeType": "text/csv", "buffer": FILE.encode()})
+    press(page, "Check the file")
+    expect(page.locator("#summary")).to_contain_text("This import would stop 1 card at once.")
+    expect(page.locator(".bad-rows")).to_contain_text("Row 4")
+    assert system.api.get("/api/cards", channel="day").data["total"] == 0
+    page.get_by_label("Skip the 1 bad row").check()
+    press(page, "Import 2 and stop 1")
+    expect(page.get_by_role("heading", name="Imported")).to_be_visible()
+
+    wait_for(lambda: system.api.card("meter-2")["network_status"] == 0)
+    page.get_by_role("searchbox").fill("14400000002")
+    page.keyboard.press("Enter")
+    why = page.locator("#why")
+    expect(why).to_contain_text("The card is stopped, because its data ran out.")
+    expect(why).to_contain_text("It needs more data")
+
+    press(page, "Poll now")
+    finish(page, task_type="realname")
+    expect(page.locator("#card_items tbody tr")).to_contain_text(re.compile(r"Completed.*Verified\s+Yes", re.S))
+    assert system.sandbox.calls(iccid=iccid("meter-2"), kind="realname")
+
+    press(page, "Change limit")
+    finish(page, limit_mb="800")
+    expect(why).to_contain_text("The card is online.")
+    assert system.sandbox.card(iccid("meter-2"))["status"] == "active"
+
+    system.trip("storm", held=2)
+    expect(page.locator("#banners")).to_contain_text("The stop guard has tripped. 2 stops are held on storm.")
+    page.locator("#banners").get_by_role("link").click()
+    expect(page.locator("#held tbody tr")).to_contain_text(["Marked as a risk"] * 2)
+    press(page, "Release")
+    expect(page.get_by_role("dialog")).to_contain_text("This stops up to 2 cards.")
+    assert system.stopped("storm") == 3
+    finish(page, "Confirm")
+    wait_for(lambda: system.stopped("storm") == 5)
+    expect(page.locator("#banners")).to_be_empty()
+
+    (limit,) = system.api.audit(route="/packages/")
+    assert (limit["actor"][:9], limit["summary"]) == ("operator-", {"limit_mb": 800})
+
+
+def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
+    system.add("nameless", channel="names")
+    system.sandbox.set_card(iccid("nameless"), verified=False)
+    system.api.publish(*unverified("nameless"), event("realname", "nameless", verified=True))
+    system.api.publish(*unverified("nameless", 3))
+    page = open_console("operator")
+    page.goto(page_of("nameless"))
+
+    answers = page.locator(".timeline > li", has_text="Stop sent").get_by_role("link")
+    expect(answers).to_contain_text(["(1 in a row)", "(2 in a row)", "not verified"])
+    expect(answers).to_have_count(3)
+    answers.nth(1).click()
+    expect(page.locator(":target")).to_contain_text("(2 in a row)")
+    press(page, "Start")
+    finish(page, "Confirm")
+    expect(page.locator("#refusal")).to_contain_text("blocked by not_realname")
+
+
+def test_a_lower_limit_and_leaving_shadow_say_how_many_and_ask(system, open_console):
+    system.api.publish(event("device", device_id="hub", packages=[{"package_id": "p", "limit_mb": 90, "used_mb": 50}]))
+    system.add("hub-1", "hub-2", channel="pool", device_id="hub", packages=[])
+    page = open_console("operator")
+    page.goto("/safety")
+    press(page, "Enter shadow mode")
+    answer(page, channel="pool")
+    expect(page.get_by_role("dialog")).to_contain_text("covers 2 cards")
+
+    page.goto(page_of("hub", "device"))
+    expect(page.locator("#banners")).to_contain_text("Shadow mode is on. No card on pool")
+    press(page, "Change limit")
+    answer(page, limit_mb="50")
+    expect(page.get_by_role("dialog")).to_contain_text("stops up to 2 cards")
+    assert system.api.audit(target="hub/p") == []
+    finish(page, "Confirm")
+
+    page.goto("/safety")
+    expect(page.locator("#disagreements tbody tr")).to_have_count(2)
+    press(page, "Leave shadow mode")
+    assert system.stopped("pool") == 0
+    agree(page, "This stops up to 2 cards, and starts up to 0.")
+    wait_for(lambda: system.stopped("pool") == 2)
+
+
+def test_a_bulk_stop_takes_the_ticked_cards_or_else_the_filtered_ones(system, open_console):
+    system.add("b1", "b2", "b3", channel="bulk")
+    page = open_console("operator")
+    page.goto("/cards?channel=bulk")
+    with page.expect_download() as export:
+        page.get_by_role("link", name="Export CSV").click()
+    assert len(export.value.path().read_text().splitlines()) == 1 + 3
+    press(page, "Preview a stop")
+    expect(page.locator("#tiles")).to_contain_text("of 3 chosen")
+
+    page.goto("/cards?channel=bulk")
+    page.get_by_role("checkbox", name="b2").check()
+    press(page, "Preview a stop")
+    press(page, "Go ahead")
+    agree(page, "This stops 1 card.")
+    wait_for(lambda: system.api.card("b2")["stop_reason"] == "manual")
+    assert system.stopped("bulk") == 1
+
+
+def test_forms_keep_what_was_typed_and_change_only_what_was_changed(system, open_console):
+    page = open_console("operator")
+    page.goto("/configs")
+    press(page, "New config")
+    answer(page, name="x" * 65, channel="nobody", intervals__carddata="", intervals__realname="7")
+    expect(page.get_by_role("alert").filter(has_text="name: String should have at most 64")).to_be_visible()
+    finish(page, name="Night")
+    (made,) = system.api.get(CONFIGS).data["items"]
+    assert (made["channel"], made["carrier"], made["look_ahead"]) == ("nobody", None, True)
+    assert made["intervals"] == {"realname": 7, "carddata": None, "card_status": 1800, "package": 3600, "protect": 60}
+
+    press(page, "Edit")
+    page.get_by_role("dialog").get_by_label("Enabled").uncheck()
+    finish(page, "Save", channel="")
+    (changed,) = system.api.get(CONFIGS).data["items"]
+    assert changed == made | {"channel": None, "enabled": False, "updated_at": changed["updated_at"]}
+
+    page.goto("/channels")
+    press(page.locator("#concurrency tr", has_text="Usage"), "Change limit")
+    finish(page, "Save", max_concurrency="12")
+    assert system.api.get(f"{CONCURRENCY}/carddata").data["max_concurrency"] == 12
+
+
+def test_a_task_shows_its_progress_and_its_failures(system, open_console):
+    system.add("t1", channel="tasks")
+    page = open_console("operator")
+    page.goto("/tasks")
+    press(page, "Poll a list of cards")
+    answer(page, card_ids="t1\t\nmissing\n")
+    expect(page.locator("#tiles")).to_contain_text(re.compile(r"Completed.*Cards\s*2.*Succeeded\s*1", re.S))
+    expect(page.locator("#failed")).to_contain_text("missing")
+
+
+def test_the_keyboard_is_enough_and_a_refresh_leaves_it_alone(system, open_console):
+    system.add("keys", channel="keys")
+    page = open_console("operator")
+    page.keyboard.press("/")
+    page.keyboard.type(f"{iccid('keys')[-8:]}\n")
+    page.wait_for_url(page_of("keys"))
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    for _ in ("Cards", "Poll now", "Exempt", "Stop"):
+        page.keyboard.press("Tab")
+    stop = page.get_by_role("button", name="Stop")
+    system.api.publish(event("card", "keys", msisdn="14400000077"))
+    expect(page.locator("#details")).to_contain_text("14400000077")
+    expect(stop).to_be_focused()
+
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Go back")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(stop).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("This stops 1 card.")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    wait_for(lambda: system.stopped("keys") == 1)
+
+    page.goto("/priority-items")
+    typed = page.locator(".filters [name=card_id]")
+    typed.fill("half a th")
+    system.api.prioritise("keys")
+    expect(page.locator("#items")).to_contain_text("keys")
+    expect(typed).to_be_focused()
+    expect(typed).to_have_value("half a th")
