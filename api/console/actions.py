@@ -107,7 +107,7 @@ ACTIONS: dict[str, Action] = {
         f"POST {_BULK}/adopt/preview", "reason filters.channel filters.allowance filters.real_name_status"
     ),
     "bulk_recount": _preview(f"POST {_BULK}/recount/preview", "since until filters.channel filters.label"),
-    "confirm_bulk": Action(f"POST {_BULK}/{{id}}/confirm", review=reviews.bulk, is_grave=True),
+    "confirm_bulk": Action(f"POST {_BULK}/{{id}}/confirm", review=reviews.bulk),
     "cancel_bulk": Action(f"POST {_BULK}/{{id}}/cancel"),
     "undo_bulk": Action(f"POST {_BULK}/{{id}}/undo"),
     **_managed("config", "/api/admin/polling-configs", _CONFIG),

@@ -1,6 +1,6 @@
 """Runs an action: its form, then the review if it could stop cards, and then the operation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -14,6 +14,8 @@ from api.console.visit import Visit, attempt, has_failed
 from api.replies import ApiError, Failure
 
 _AGREED = "agreed"
+# Names a list that was empty and not null, since a form shows both as a blank.
+_WAS_EMPTY = "was_empty"
 # While a carrier has a bad day the count never stands still, and an operator must still be able to act.
 _DRIFT = 1.1
 
@@ -41,7 +43,8 @@ class Dialog:
         if self.action.edits:
             stored = await self.visit.read(self.action.route.replace("PUT", "GET", 1), *self._path())
             values = {name: at_path(stored, name) for name in values}
-        return self._show(values)
+        marks = [(_WAS_EMPTY, name) for name, value in values.items() if value == []]
+        return replace(self, given=Given([*self.given.multi_items(), *marks]))._show(values)
 
     async def submit(self) -> Response:
         outcome = await attempt(self._carry_out())
@@ -98,7 +101,8 @@ class Dialog:
     def _blank_is_null(self, field: Field) -> bool:
         """Only where the form would have shown a value. It never shows a secret, so a blank one is kept."""
         was_shown = self.action.edits or field.required or field.default is not None
-        return field.nullable and was_shown and field.kind != "secret"
+        is_kept = field.kind == "secret" or field.name in self.given.getlist(_WAS_EMPTY)
+        return field.nullable and was_shown and not is_kept
 
     def _show(self, values: dict[str, Any] | None = None, **state: Any) -> Response:
         """With no `values` nothing is asked, and all that was given is carried to the next step."""

@@ -1,5 +1,6 @@
 """The console's words, and how it writes numbers and times, in each language."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,12 +16,15 @@ NOTHING = "—"
 _DURATIONS = (("time.days", DAY_S), ("time.hours", 3600), ("time.minutes", 60))
 
 
-def _load(language: Language) -> dict[str, str]:
-    sections = tomllib.loads((Path(__file__).with_name("catalogues") / f"{language}.toml").read_text("utf-8"))
-    return {f"{section}.{key}": text for section, texts in sections.items() for key, text in texts.items()}
+def _load(name: str) -> dict[str, dict[str, str]]:
+    return tomllib.loads((Path(__file__).with_name("catalogues") / f"{name}.toml").read_text("utf-8"))
 
 
-CATALOGUES: dict[Language, dict[str, str]] = {language: _load(language) for language in get_args(Language)}
+CATALOGUES: dict[Language, dict[str, str]] = {
+    language: {f"{section}.{key}": text for section, texts in _load(language).items() for key, text in texts.items()}
+    for language in get_args(Language)
+}
+MESSAGES = _load("messages")
 
 
 def number(value: float | None, digits: int = 1) -> str:
@@ -47,7 +51,7 @@ class _Phrases(Formatter):
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec:
-            return format_spec.split("|")[value != 1]
+            return format_spec.split("|")[0 if value == 1 else 1]
         return number(value) if isinstance(value, int | float) else str(value)
 
 
@@ -70,6 +74,14 @@ class Words:
         name = str(value).lower() if isinstance(value, bool) else str(value)
         known = CATALOGUES[self.language]
         return known.get(f"{section}.{name}") or known.get(f"word.{name}", name)
+
+    def message(self, message: object) -> str:
+        """One of the API's, with the parts that the catalogue knows reworded."""
+        text = str(message)
+        for english, reworded in MESSAGES[self.language].items():
+            if found := re.search("(.{1,200}?)".join(map(re.escape, english.split("{}"))), text):
+                text = text.replace(found[0], reworded.format(*found.groups()))
+        return text
 
     def duration(self, seconds: float | None) -> str:
         if seconds is None:

@@ -58,7 +58,7 @@ def render_to(request: Request, template: str, status: int = 200, /, **context: 
     """For a visitor who may not be signed in."""
 
     def here(**changes: Any) -> str:
-        return address(request.url.path, **{**request.query_params, "lang": None} | changes)
+        return address(request.scope["path"], **{**request.query_params, "lang": None} | changes)
 
     say = language.Words(cookies.language_of(request))
     given = {"t": say, "here": here, "csrf": cookies.csrf_token(request)}

@@ -16,6 +16,7 @@ class Review:
 
     count: int
     text: str
+    can_stop: bool = True
 
 
 async def card_stop(visit: Visit, path: Sequence[str], _body: Body) -> Review:
@@ -69,13 +70,13 @@ async def bulk(visit: Visit, path: Sequence[str], _body: Body) -> Review:
     operation = await visit.read("GET /api/admin/bulk/{id}", *path, now=False)
     outlook = operation["preview"]
     text = visit.say(f"review.bulk_{operation['kind']}", n=outlook["change"], starts=outlook["starts"])
-    return Review(outlook["change"], text)
+    return Review(outlook["change"], text, can_stop=operation["kind"] == "stop")
 
 
 async def polls(visit: Visit, path: Sequence[str], body: Body) -> Review:
     route = "POST /api/admin/polling-manual-trigger/by-condition"
     total = (await visit.send(route, path, body | {"dry_run": True}))["total"]
-    return Review(total, visit.say("review.poll", n=total))
+    return Review(total, visit.say("review.poll", n=total), can_stop=False)
 
 
 async def redrive(visit: Visit, path: Sequence[str], body: Body) -> Review:

@@ -64,7 +64,7 @@ def error_page(request: Request, error: ApiError) -> Response:
     status = error.failure.status
     if "x-csrf-token" in request.headers:  # our script asked, and shows this on the page that is open
         say = Words(cookies.language_of(request))
-        detail = f" {error}" if status < 500 and error.failure is not Failure.UNAUTHENTICATED else ""
+        detail = f" {say.message(error)}" if status < 500 and error.failure is not Failure.UNAUTHENTICATED else ""
         return PlainTextResponse(say(f"failure.{error.failure.name.lower()}") + detail, status, _HEADERS)
     if error.failure is Failure.UNAUTHENTICATED:
         wanted = f"{request.scope['path']}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")

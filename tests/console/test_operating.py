@@ -9,6 +9,7 @@ from tests.support.api import CONCURRENCY, CONFIGS
 from tests.support.kafka import event, iccid, unverified
 from tests.support.waiting import wait_for
 
+RULES = "/api/admin/polling-alert-rules"
 FILE = f"""card_id,ICCID,运营商,通道,手机号,卡状态,实名状态,套餐流量,已用流量
 meter-1,{iccid("meter-1")},移动,day,14400000001,正常,已实名,500MB,20MB
 meter-2,{iccid("meter-2")},移动,day,14400000002,正常,已实名,500MB,500MB
@@ -63,6 +64,21 @@ def test_an_operators_day(system, open_console):
     assert (limit["actor"][:9], limit["summary"]) == ("operator-", {"limit_mb": 800})
 
 
+def test_an_import_in_chinese_and_a_file_that_is_saved_meanwhile(open_console, errors, tmp_path):
+    file = tmp_path / "卡.csv"
+    file.write_text(f"卡号,运营商,套餐流量\n{iccid('zh')},移动,500\n", "gbk")
+    page = open_console("operator", locale="zh-CN")
+    page.goto("/import")
+    page.locator("#file").set_input_files(file)
+    press(page, "校验文件")
+    expect(page.locator(".bad-rows")).to_contain_text("缺少单位")
+
+    file.write_text(f"卡号,运营商,套餐流量\n{iccid('zh')},移动,500MB\n", "gbk")
+    press(page, "校验文件")
+    expect(page.locator("#summary")).to_have_text("文件在选择后已被修改，请重新选择。")
+    assert "ERR_UPLOAD_FILE_CHANGED" in errors.pop()
+
+
 def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
     system.add("nameless", channel="names")
     system.sandbox.set_card(iccid("nameless"), verified=False)
@@ -78,7 +94,7 @@ def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
     expect(page.locator(":target")).to_contain_text("(2 in a row)")
     press(page, "Start")
     finish(page, "Confirm")
-    expect(page.locator("#refusal")).to_contain_text("blocked by not_realname")
+    expect(page.locator("#refusal")).to_contain_text("Start by hand was refused. In the way: No real name")
 
 
 def test_a_lower_limit_and_leaving_shadow_say_how_many_and_ask(system, open_console):
@@ -141,6 +157,13 @@ def test_forms_keep_what_was_typed_and_change_only_what_was_changed(system, open
     finish(page, "Save", channel="")
     (changed,) = system.api.get(CONFIGS).data["items"]
     assert changed == made | {"channel": None, "enabled": False, "updated_at": changed["updated_at"]}
+
+    silent = {"name": "Silent", "metric": "dead_letters", "threshold": 5, "receivers": []}
+    rule = f"{RULES}/{system.api.post(RULES, silent).expect(200)['id']}"
+    page.goto("/alerts")
+    press(page.locator("#rules tr", has_text="Silent"), "Edit")
+    finish(page, "Save", threshold="6.5")
+    assert (silent | {"threshold": 6.5}).items() <= system.api.get(rule).data.items()
 
     page.goto("/channels")
     press(page.locator("#concurrency tr", has_text="Usage"), "Change limit")

@@ -11,7 +11,7 @@ from api.console import lists
 from api.console.actions import ACTIONS
 from api.console.forms import Kind as FieldKind
 from api.console.forms import fields_of
-from api.console.language import CATALOGUES, Words, moment, number
+from api.console.language import CATALOGUES, MESSAGES, Words, moment, number
 from api.console.pages import PAGES
 from api.console.tables import Table
 from api.replies import Failure
@@ -66,6 +66,20 @@ def test_all_that_is_described_has_words():
     needed |= {f"metric.{metric}" for metric in get_args(alerts.Metric)}
 
     assert needed - KEYS == set()
+
+
+def test_every_reworded_message_is_still_one_that_the_product_writes():
+    root = Path(console.__file__).parents[2]
+    folders = ("api", "agents/rules", "schemas", "stores")
+    source = "".join(path.read_text() for folder in folders for path in (root / folder).rglob("*.py"))
+    # A long text is written as several that Python joins.
+    source = re.sub(r'"\n +f?"', "", source)
+
+    parts = {part for texts in MESSAGES.values() for english in texts for part in english.split("{}")}
+    assert {part for part in parts if part not in source} == set()
+    assert Words("zh").message(
+        "到期: '1/2/2027' could be A or B. Write the year first, or give --date-order dmy or mdy"
+    ) == ("到期: '1/2/2027' 可能是 A 或 B，请把年份写在最前，或在上方选择日期顺序")
 
 
 def test_numbers_times_and_plurals():

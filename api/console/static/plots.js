@@ -48,7 +48,7 @@ function drawPlot(element) {
 }
 
 function drawPlots() {
-  const looks = (element) => `${element.clientWidth} ${colour("line")} ${element.dataset.plot}`;
+  const looks = (element) => `${element.clientWidth} ${element.clientHeight} ${colour("line")} ${element.dataset.plot}`;
   for (const [element, { plot, drawn }] of plots) {
     if (element.isConnected && drawn === looks(element)) continue;
     plot.destroy();

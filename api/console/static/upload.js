@@ -12,14 +12,21 @@ async function sendFile(options) {
     for (const control of area.querySelectorAll("input, select, button")) control.disabled = isWaiting;
     document.getElementById("upload-wait").hidden = !isWaiting;
   };
+  const [file] = upload.elements.file.files;
   wait(true);
   try {
-    const reply = await fetch(`/upload?${query}`, { method: "POST", body: upload.elements.file.files[0], headers: { "X-CSRF-Token": csrfToken } });
+    const reply = await fetch(`/upload?${query}`, { method: "POST", body: file, headers: { "X-CSRF-Token": csrfToken } });
     const text = await reply.text();
     if (reply.ok) htmx.swap(summary, text, { swapStyle: "innerHTML" });
     else showIn(summary, describeFailure(reply.status, reply.headers.get("Content-Type"), text));
   } catch {
-    showIn(summary, describeFailure(0));
+    // A browser will not send a file that has been saved since it was chosen, as one is after fixing its rows.
+    const isReadable = await file.slice(0, 1).arrayBuffer().then(Boolean, () => false);
+    if (!isReadable) {
+      upload.elements.file.value = "";
+      summary.replaceChildren();
+    }
+    showIn(summary, isReadable ? describeFailure(0) : upload.dataset.changed);
   }
   wait(false);
   summary.focus();
