@@ -1,6 +1,5 @@
 """A worker's /metrics and probes. They are served by its event loop, so a stuck worker stops answering."""
 
-import os
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
@@ -29,9 +28,8 @@ async def serving_metrics(settings: Settings, starting: Collection[str]) -> Asyn
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             advice = f"Check {PREFIX}METRICS_HOST, and give each worker on a machine its own {PREFIX}METRICS_PORT."
-            raise SetupError(f"Cannot serve metrics on port {port} of {host}: {cause}. {advice}") from None
+            raise SetupError(f"Cannot serve metrics on port {port} of {host}: {error.strerror}. {advice}") from None
         log.info("serving metrics", host=host, port=runner.addresses[0][1])
         yield
     finally:

@@ -11,7 +11,16 @@ from typing import Annotated, Literal, TypeVar
 
 import platformdirs
 from dotenv import dotenv_values
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from schemas.parsing import describe
@@ -26,12 +35,20 @@ Period = Annotated[float, Field(gt=0, le=3650 * DAY_S)]
 Rate = Annotated[float, Field(ge=0.01, le=10**6)]
 DayOfMonth = Annotated[int, Field(ge=1, le=31)]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Url = Annotated[str, Field(pattern=r"^https?://[^/]+")]
 
 _Kind = TypeVar("_Kind", bound=BaseSettings)
 _BROKER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 # Kubernetes gives every pod such variables for a Service that is named after us.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_TCP|_PORT=tcp://")
+
+
+def _check_url(given: str) -> str:
+    if not re.match(r"https?://[^/]", given):
+        raise ValueError("write it as http://host:port, or with https")
+    return given
+
+
+Url = Annotated[str, AfterValidator(_check_url)]
 
 
 class SetupError(Exception):
@@ -204,8 +221,8 @@ class Settings(Policy, Downloads, BaseSettings):
     """For new topics. Unset, it is 3, or the number of brokers if fewer. From 3 up, a write needs a majority."""
     session_timeout_s: Period = 10
     """How long a silent worker keeps its partitions."""
-    commit_interval_s: Period = 0.1
-    """Between a partition's transactions. It is longer in a backlog."""
+    commit_interval_s: Period = 0.25
+    """The longest that work waits for a commit, or four times this in a backlog. Commands go sooner."""
     stalled_partition_wait_s: Seconds = 300
     """How long timers and stops wait for another partition that is not moving."""
     max_event_ahead_s: Seconds = 300

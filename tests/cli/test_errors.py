@@ -82,7 +82,7 @@ def test_a_wrong_redis_password(refusal, env, port, command):
 @pytest.mark.parametrize(("command", "setting"), [("run api", "API_PORT"), ("run cards", "METRICS_PORT")])
 def test_a_port_is_in_use(refusal, env, port, command, setting):
     line = refusal(command, env, **{setting: port})
-    assert "Address already in use" in line
+    assert "address already in use" in line.lower()
     assert f"SIMWARDEN_{setting}" in line
 
 
@@ -118,6 +118,7 @@ def test_a_misspelt_setting_stops_every_command(refusal, command):
         (b'SIMWARDEN_CHANNELS={"east":{"batchsize":5}}', "channels.east.batchsize: Extra inputs"),
         (b"SIMWARDEN_KAFKA_BOOTSTRAP=kafka:nine", "SIMWARDEN_KAFKA_BOOTSTRAP is not valid"),
         (b"SIMWARDEN_KAFKA_BOOTSTRAP=PLAINTEXT://kafka:9092", "host:port"),
+        (b"SIMWARDEN_API_URL=localhost:8000", "write it as http://host:port"),
         (b"simwarden_gaurd=false", "Did you mean SIMWARDEN_GUARD?"),
         (b"SIMWARDEN_SHADOW=true", "SIMWARDEN_SHADOW is not a setting. Remove it."),
         ("# 注释".encode("gbk"), ".env is not UTF-8"),

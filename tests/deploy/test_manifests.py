@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource
 from dotenv import dotenv_values
 
 from cli.main import Role
@@ -17,8 +18,10 @@ from deploy.stack.ports import free_port
 from deploy.stack.service import running
 from schemas.settings import PREFIX, Settings, SetupError
 from scripts.reference import metrics
-from streams.topics import ensure_topics
+from streams.topics import Topics, ensure_topics
+from tests.faults.servers import running_servers
 from tests.support.stack import run_async, settings_from
+from tests.support.waiting import wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 FILES = sorted(path for folder in ("docker", "kubernetes") for path in (DEPLOY / folder).glob("[!.]*"))
@@ -86,6 +89,20 @@ def test_kubernetes_asks_for_three_replicas_and_probes_the_port_that_is_set():
     assert settings.replicas == 3
     assert f"containerPort: {settings.metrics_port}" in (DEPLOY / "kubernetes/every-worker.yaml").read_text()
     assert f"containerPort: {settings.api_port}" in (DEPLOY / "kubernetes/api.yaml").read_text()
+
+
+def test_three_brokers_get_three_replicas_and_two_must_confirm_a_write(programs, tmp_path):
+    with running_servers(programs, tmp_path, brokers=3) as servers:
+        admin = AdminClient({"bootstrap.servers": servers.env["SIMWARDEN_KAFKA_BOOTSTRAP"]})
+        wait_for(lambda: len(admin.list_topics(timeout=30).brokers) == 3)
+        run_async(ensure_topics(settings_from(servers.env, partitions=1)))
+        names = list(Topics("simwarden").configs())
+        wait_for(lambda: admin.list_topics(timeout=30).topics.keys() >= set(names))
+        topics = admin.list_topics(timeout=30).topics
+        assert {len(topics[name].partitions[0].replicas) for name in names} == {3}
+        for described in admin.describe_configs([ConfigResource("topic", name) for name in names]).values():
+            least = described.result(30)["min.insync.replicas"]
+            assert (least.value, least.source) == ("2", ConfigSource.DYNAMIC_TOPIC_CONFIG.value)
 
 
 def test_compose_publishes_only_the_api_and_only_on_loopback():

@@ -11,7 +11,9 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
+from dotenv import dotenv_values
 
+from deploy.sandbox.client import SandboxClient
 from tests.docs.pages import PAGES, ROOT
 from tests.support.stack import SIMWARDEN, Process, variables
 from tests.support.waiting import wait_for
@@ -81,6 +83,19 @@ def test_a_page_works_as_written(run, name):
     # A README stands alone. The guides assume the line that docs/embedded-stack.md gives.
     done = run(f"{JOIN if name.startswith('docs/') else ''}\n{script_of(PAGES[name])}")
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+def test_the_demo_stops_and_starts_its_own_cards_meanwhile(reader):
+    joined = dotenv_values(Path(reader["XDG_DATA_HOME"], "simwarden/demo/env"), interpolate=False)
+    sandbox = SandboxClient(joined["SIMWARDEN_GATEWAY_URL"], joined["SIMWARDEN_GATEWAY_TOKEN"])
+    written = "".join(page.text for page in PAGES.values())
+
+    def done():
+        calls = [call for call in sandbox.calls(acted=True) if call["iccids"][0] not in written]
+        return {(call["kind"], call["reason"]) for call in calls}
+
+    wanted = {(action, reason) for action in ("stop", "start") for reason in ("not_realname", "traffic_exhausted")}
+    wait_for(lambda: done() >= wanted, 120)
 
 
 @pytest.mark.parametrize("mistake", ['curl "$SIMWARDEN_API_URL/api/cards"', "simwarden explain nobody | cat"])
