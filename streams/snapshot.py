@@ -26,7 +26,7 @@ Row = tuple[bytes, bytes]
 
 _CHUNK_ROWS = 5000
 _MAX_PASSES = 10
-_SHORT_PASS_S = 2
+_SHORT_PASS_S = 5
 
 
 class Snapshot:
@@ -55,15 +55,22 @@ class Snapshot:
         async with open_offsets(self._settings) as offsets, started(new_consumer(self._settings)) as committed:
             self._positions = self._positions or await offsets.starts(self._logs)
             await self._read(await offsets.ends(self._logs))
-            # Compaction can remove a row that is overwritten during a long pass, so a short one must come last.
+            suspects = {log.partition for log in self._logs}
             for _ in range(_MAX_PASSES):
                 began = time.monotonic()
                 await self._read(await committed.end_offsets(list(self._logs)))
+                # Compaction can remove a row that is overwritten during a long pass, so a short one must come last.
                 is_short = time.monotonic() - began < _SHORT_PASS_S
-                # A commit that has reached only some of its tables looks like a loss, until the next pass.
-                if not (loss := await self._find_loss(offsets)) and is_short:
+                # A commit that has reached only some of its tables looks like a loss, but not in every pass.
+                suspects &= await self._find_losses(offsets)
+                if is_short and not suspects:
                     return
-        raise SetupError(loss or "The state changes faster than it can be read. Run this again at a quieter time.")
+        if suspects:
+            raise SetupError(
+                f"Partition {min(suspects)} has lost state or events. Restore a backup, "
+                f"or go on with what is left: simwarden accept-loss {min(suspects)}"
+            )
+        raise SetupError("The state changes faster than it can be read. Run this again at a quieter time.")
 
     async def put_first_table_ahead(self) -> dict[int, int]:
         """Move on, so that each other table is somewhere between the checkpoints as they were and as they will be.
@@ -106,14 +113,15 @@ class Snapshot:
             self._positions[batch.source] = batch.end
 
     @until_known
-    async def _find_loss(self, offsets: Offsets) -> str | None:
-        """What a worker would halt on. A copy would hide it, because a copy gets checkpoints of its own."""
+    async def _find_losses(self, offsets: Offsets) -> set[int]:
+        """The partitions that a worker would halt on. A copy would hide that, with checkpoints of its own."""
         sources = offsets.partitions_of(self._topics.events)
         starts, ends = by_number(await offsets.starts(sources)), by_number(await offsets.ends(sources))
         unsaved = [source for source in sources if source.partition not in self._saved]
         processed = by_number(await offsets.committed(self._group, unsaved)) if unsaved else {}
         counted = self._rows.execute("SELECT tbl, part, count(*) FROM rows GROUP BY tbl, part")
         sizes = {(table, number): size for table, number, size in counted}
+        losses = set()
         for number in sorted({log.partition for log in self._logs}):
             start, end = starts.get(number, 0), ends.get(number, 0)
             empty = Checkpoint(self._state_format, self._settings.partitions, start, {})
@@ -123,11 +131,8 @@ class Snapshot:
             tables = self._topics.changelogs
             is_whole = all(sizes.get((table, number), 0) == checkpoint.rows.get(table, 0) for table in tables)
             if not is_whole or processed.get(number) or not start <= checkpoint.offset <= end:
-                return (
-                    f"Partition {number} has lost state or events. Restore a backup, "
-                    f"or go on with what is left: simwarden accept-loss {number}"
-                )
-        return None
+                losses.add(number)
+        return losses
 
 
 @asynccontextmanager

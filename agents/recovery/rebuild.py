@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from agents.cards.devices import MEMBER_SEPARATOR
 from agents.cards.outbox import encode_json
 from agents.cards.rows import decode_card, decode_device
 from agents.recovery.projecting import catch_up
@@ -51,7 +52,7 @@ def _listed(subject: Subject, rows: list[Row], policy: Policy) -> Iterator[proje
         if subject == "card":
             if (card := decode_card(value)).registered:
                 yield _as_change("card_id", card, views.card_state(key.decode(), card, policy))
-        elif b"\0" not in key and (device := decode_device(value)).registered:
+        elif MEMBER_SEPARATOR not in key and (device := decode_device(value)).registered:
             yield _as_change("device_id", device, views.device_state(key.decode(), device))
 
 

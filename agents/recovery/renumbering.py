@@ -7,6 +7,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from agents.cards.devices import MEMBER_SEPARATOR
 from agents.cards.rows import decode_card, decode_device, encode
 from agents.rules.state import NEVER, Card
 from streams.snapshot import Row
@@ -28,7 +29,7 @@ def renumber(table: str, row: Row, skip: int) -> Row:
         card.sequence += skip
         _withdraw_command(card)
         return key, encode(card)
-    if table == "devices" and b"\0" not in key:
+    if table == "devices" and MEMBER_SEPARATOR not in key:
         device = decode_device(value)
         device.version += skip
         return key, encode(device)

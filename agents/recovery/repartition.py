@@ -7,9 +7,12 @@ card agents forward them. So does the guard's spend, which counts the same from 
 """
 
 from collections import defaultdict
+from typing import get_args
 
+from agents.cards.devices import MEMBER_SEPARATOR
 from agents.recovery.projecting import catch_up
 from agents.rules.state import FORMAT
+from schemas.figures import WorkerRole
 from schemas.settings import Settings, SetupError
 from stores.budgets import GuardReports
 from stores.migrate import apply_migrations
@@ -22,7 +25,7 @@ from streams.snapshot import Row, Snapshot, take_snapshot
 from streams.topics import Topics
 from streams.upkeep import as_installed, check_stopped, fenced_writer, grow, partition_counts
 
-WORKER_ROLES = ("cards", "gateway", "projector")
+WORKER_ROLES = get_args(WorkerRole)
 
 
 async def repartition(settings: Settings, count: int) -> int:
@@ -30,7 +33,8 @@ async def repartition(settings: Settings, count: int) -> int:
     settings = await as_installed(settings)
     topics = Topics(settings.topic_prefix)
     group, others = topics.group("cards"), topics.configs().keys() - {topics.settings, topics.events}
-    _check_topics(topics, await partition_counts(settings), count)
+    counts = await partition_counts(settings)
+    _check_topics(topics, counts, count)
     await check_stopped(settings, WORKER_ROLES)
     for number in range(1, settings.partitions):
         async with fenced_writer(settings, group, number):
@@ -39,7 +43,8 @@ async def repartition(settings: Settings, count: int) -> int:
         # A card's old changes must be written before the ones that it will get in another partition.
         await apply_migrations(settings)
         async with open_database(settings) as database:
-            await catch_up(settings, database)
+            fewest = min(counts[name] for name in others)  # somebody may have grown `events` alone
+            await catch_up(settings.model_copy(update={"partitions": fewest}), database)
         await forget_guard_reports(settings)
         await grow(settings, others, count)
         await check_stopped(settings, WORKER_ROLES)
@@ -75,8 +80,8 @@ async def _move_rows(snapshot: Snapshot, placer: Placer, count: int) -> int:
             for rows in snapshot.chunks(table, number):
                 by_owner: dict[int, list[Row]] = defaultdict(list)
                 for row in rows:
-                    # A member's key begins with its device's.
-                    by_owner[partition_of(row[0].partition(b"\0")[0], count)].append(row)
+                    # A member's row goes with its device's.
+                    by_owner[partition_of(row[0].partition(MEMBER_SEPARATOR)[0], count)].append(row)
                 by_owner.pop(number, None)
                 for owner, leaving in by_owner.items():
                     placer.remove(table, number, leaving)

@@ -3,12 +3,14 @@
 from collections import defaultdict
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from agents.recovery.repartition import repartition
 from schemas.settings import SetupError
 from stores.budgets import GuardReports
 from stores.redis import open_redis
 from streams.topics import ensure_topics
+from streams.upkeep import as_installed
 from tests.recovery.installation import CARDS, PLAIN, POOLS, RISKY, package, pool_used, result
 from tests.support.kafka import card, event, iccid, unverified
 from tests.support.stack import run_async, settings_from
@@ -86,6 +88,10 @@ def test_the_gateway_delivers_no_command_again(site, sandbox):
     site.kafka.publish(*(card(card_id, risk=True) for card_id in RISKY))
     wait_for(lambda: all(site.kafka.state(card_id)["network_status"] == 0 for card_id in RISKY))
     site.stop()
+    # As an operator might have tried first.
+    events = site.kafka.topics.events
+    site.kafka.admin.create_partitions([NewPartitions(events, 7)])[events].result()
+    wait_for(lambda: run_async(as_installed(site.settings)).partitions == 7)
     run_async(repartition(site.settings, 7))
 
     site.set(partitions=7)

@@ -142,11 +142,18 @@ def test_a_lost_database_comes_back_with_its_history_and_its_brakes(live, tmp_pa
     assert run_async(brakes()) == (True, {"quiet", "since"})
 
 
-def test_state_that_has_lost_rows_is_not_passed_off_as_whole(live, tmp_path):
+def test_lost_state_is_not_passed_off_as_whole_and_a_backup_replaces_it(live, tmp_path):
     live.stop()
+    run_async(back_up(live.settings, whole := tmp_path / "whole.zip"))
     before, home = live.listings(), live.kafka.home(PLAIN[0])
     live.kafka.publish(None, topic=live.kafka.topics.changelogs["cards"], key=PLAIN[0], partition=home)
     for command in (back_up(live.settings, tmp_path / "b.zip"), rebuild(live.settings), repartition(live.settings, 8)):
         with pytest.raises(SetupError, match=f"accept-loss {home}"):
             run_async(command)
-    assert (live.listings(), list(tmp_path.iterdir())) == (before, [])
+    assert (live.listings(), list(tmp_path.iterdir())) == (before, [whole])
+
+    with open_archive(whole) as archive:
+        run_async(restore_all(live.settings, archive, replace=True))
+    live.set()
+    assert (live.listings(), live.kafka.committed()) == (before, [0] * live.kafka.partitions)
+    assert run_async(rebuild(live.settings))["card"] == len(before["cards"])
