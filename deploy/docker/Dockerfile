@@ -17,6 +17,7 @@ COPY --from=build /opt/simwarden /opt/simwarden
 # A container's loopback is out of reach. The API needs a token, and so do metrics on this address.
 ENV PATH=/opt/simwarden/bin:$PATH \
     PYTHONUNBUFFERED=1 \
+    TMPDIR=/tmp \
     SIMWARDEN_API_HOST=0.0.0.0 \
     SIMWARDEN_METRICS_HOST=0.0.0.0
 USER 10001:10001
