@@ -5,7 +5,7 @@ pg_dump would have to be installed in the server's version, and cannot restore t
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO
+from typing import BinaryIO
 
 import asyncpg
 from msgspec import Struct
@@ -17,7 +17,7 @@ from stores.migrate import MIGRATIONS, apply_migrations
 from stores.postgres import schema_name, single_connection, sql
 
 # Opens the file of the table that has this name.
-OpenTable = Callable[[str], IO[bytes]]
+OpenTable = Callable[[str], BinaryIO]
 
 
 class Dump(Struct):

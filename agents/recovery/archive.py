@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import BinaryIO, TypeVar, cast
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
@@ -46,8 +46,8 @@ class Draft:
         self._file = file
         self.sections: dict[str, int] = {}
 
-    def open_table(self, table: str) -> IO[bytes]:
-        return self._file.open(_table_name(table), "w", force_zip64=True)
+    def open_table(self, table: str) -> BinaryIO:
+        return cast(BinaryIO, self._file.open(_table_name(table), "w", force_zip64=True))
 
     def add(self, section: str, chunk: Struct) -> None:
         index = self.sections.get(section, 0)
@@ -63,8 +63,8 @@ class Archive:
         self._file = file
         self.manifest = manifest
 
-    def open_table(self, table: str) -> IO[bytes]:
-        return self._file.open(_table_name(table))
+    def open_table(self, table: str) -> BinaryIO:
+        return cast(BinaryIO, self._file.open(_table_name(table)))
 
     def chunks(self, section: str, kind: type[_Chunk]) -> Iterator[_Chunk]:
         for index in range(self.manifest.sections.get(section, 0)):
