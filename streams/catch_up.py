@@ -15,13 +15,15 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from schemas.settings import Settings
+from streams.bell import Bell
 from streams.offsets import Offsets, Positions
 from streams.partition import Partition
 from streams.topics import Topics
 
 log = structlog.get_logger(__name__)
 
-_LOOK_S = 0.02
+_BETWEEN_LOOKS_S = 0.02
+_IDLE_S = 0.125
 _SLOW_LOOK_S = 0.25
 _MAX_MARKS = 1000
 
@@ -39,18 +41,22 @@ class CatchUp:
         self._stuck: dict[TopicPartition, tuple[int, float]] = {}
         self._given_up: set[TopicPartition] = set()
 
-    async def run(self) -> None:
+    async def run(self, bell: Bell) -> None:
         """Asks the brokers only while something is waiting for the answer."""
+        news = bell.listen()
         while True:
             now = time.time()
-            if any(p.caught_up_to < p.next_due() <= now for p in self._partitions.values()):
-                try:
-                    await self._look()
-                except KafkaError as error:
-                    log.warning("cannot read offsets, so timers and stops wait", error=repr(error))
-                    await asyncio.sleep(1)
+            if not any(p.caught_up_to < p.next_due() <= now for p in self._partitions.values()):
+                await news.wait(_IDLE_S)
+                continue
+            try:
+                await self._look()
+            except KafkaError as error:
+                log.warning("cannot read offsets, so timers and stops wait", error=repr(error))
+                await asyncio.sleep(1)
+            bell.ring()
             is_behind = self._marks and now - self._marks[0][0] > 1
-            await asyncio.sleep(_SLOW_LOOK_S if is_behind and self._stuck else _LOOK_S)
+            await asyncio.sleep(_SLOW_LOOK_S if is_behind and self._stuck else _BETWEEN_LOOKS_S)
 
     async def _look(self) -> None:
         # Progress is read first, so that what it covers has been forwarded before the ends are read.

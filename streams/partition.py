@@ -10,7 +10,6 @@ import gc
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from math import inf
 from typing import Any
 
@@ -19,6 +18,7 @@ import structlog
 from schemas import metrics
 from schemas.figures import Phase, Restore
 from schemas.settings import Settings
+from streams.bell import Bell, Listener
 from streams.changelog import Changelog, Restored
 from streams.fetching import Batch
 from streams.offsets import Offsets
@@ -39,18 +39,19 @@ _MAX_UNCOMMITTED_FOR_TIMERS = 800 * _ROWS_PER_OUTPUT
 _IDLE_COMMIT_S = 3600
 # Each commit has a fixed cost, and in a backlog nobody gains from a prompt one.
 _BACKLOG_RECORDS = 2000
-_BACKLOG_SLOWDOWN = 5
+_BACKLOG_SLOWDOWN = 4
 _HALT_CHECK_S = 1
 _HALT_REMINDER_S = 60
 
 
 class Partition:
     def __init__(
-        self, settings: Settings, agent: Agent, tables: Mapping[str, Table], offsets: Offsets, number: int
+        self, settings: Settings, agent: Agent, tables: Mapping[str, Table], offsets: Offsets, bell: Bell, number: int
     ) -> None:
         self._settings = settings
         self._agent = agent
         self._tables = tables
+        self._bell = bell
         self._group = Topics(settings.topic_prefix).group(agent.role)
         self._changelog = Changelog(settings, offsets, self._group, number, agent.state_format)
         self.source = self._changelog.source
@@ -60,9 +61,9 @@ class Partition:
         self._processor: Processor | None = None
         self._writer: Writer | None = None
         self._committing = asyncio.Lock()
-        self._has_work = asyncio.Event()
+        self._has_work = False
         self._is_full = False
-        self._cannot_wait = asyncio.Event()
+        self._more_work = Listener()
         self._in_backlog = False
         self._uncommitted_outputs = 0
         self._commit_began = inf
@@ -123,14 +124,13 @@ class Partition:
         processor.process(batch.records, len(batch.records), time.time())
         self._processed.inc(len(batch.records))
         self.offset = batch.end
+        self._reach_targets()
         self._in_backlog = len(batch.records) >= _BACKLOG_RECORDS
         self._after_work(processor)
         self.tick()
 
     def tick(self) -> bool:
         """Do a slice of the work that is due, and say if there was any."""
-        while self._targets and self._targets[0][1] <= self.offset:
-            self.caught_up_to = self._targets.popleft()[0]
         now = max(time.time(), self.caught_up_to)
         if not (self._processor and self.accepts_work):
             return False
@@ -146,6 +146,11 @@ class Partition:
         if self._targets and self._targets[-1][1] == end:
             self._targets.pop()
         self._targets.append((time, end))
+        self._reach_targets()
+
+    def _reach_targets(self) -> None:
+        while self._targets and self._targets[0][1] <= self.offset:
+            self.caught_up_to = self._targets.popleft()[0]
 
     def _lend_processor(self) -> Processor:
         """Until `_after_work` takes it back nothing can commit, so half-done work is never written."""
@@ -160,14 +165,14 @@ class Partition:
 
     def _after_work(self, processor: Processor) -> None:
         self._processor = processor
-        self._has_work.set()
+        self._has_work = True
+        self._bell.ring()
         if not self._routing and not self._routes():
             self.routed_up_to = self.offset
         uncommitted = self._uncommitted_outputs = _ROWS_PER_OUTPUT * sum(map(len, self._outputs.waiting.values()))
         if uncommitted + sum(len(shard.unwritten) for shard in self._shards.values()) >= _MAX_UNCOMMITTED:
             self._is_full = True
-        if self._is_full or self._outputs.hurried:
-            self._cannot_wait.set()
+        self._more_work.rung.set()
 
     def _routes(self) -> bool:
         return any(destination.topic == self.source.topic for destination in self._outputs.waiting)
@@ -176,16 +181,12 @@ class Partition:
         """Serve until cancelled. Call `commit` before that, to hand the partition over with nothing to redo."""
         try:
             await self._open()
-            while True:
+            while self._processor:  # one that raised is never taken back
                 began = time.monotonic()
                 await self.commit()
-                interval_s = self._settings.commit_interval_s
-                await _wait(self._cannot_wait, began + interval_s - time.monotonic())
-                if self._in_backlog and not self._outputs.awaited:
-                    interval_s *= _BACKLOG_SLOWDOWN
-                await _wait(self._cannot_wait, began + interval_s - time.monotonic())
-                await _wait(self._has_work, _IDLE_COMMIT_S)
-                self._has_work.set()
+                while (left_s := began + self._commit_gap_s() - time.monotonic()) > 0:
+                    await self._more_work.wait(left_s)
+                self._has_work = True
         finally:
             self._processor = None
             self._shards = {name: Shard() for name in self._shards}
@@ -193,13 +194,20 @@ class Partition:
             if self._writer:
                 await self._writer.close()
 
+    def _commit_gap_s(self) -> float:
+        if self._is_full:
+            return 0
+        if not self._has_work:
+            return _IDLE_COMMIT_S
+        usual_s = self._settings.commit_interval_s * (_BACKLOG_SLOWDOWN if self._in_backlog else 1)
+        return min(usual_s, self._outputs.patience_s)
+
     async def commit(self) -> None:
         async with self._committing:
-            if self._processor is None or self._writer is None or not self._has_work.is_set():
+            if self._processor is None or self._writer is None or not self._has_work:
                 return
-            self._has_work.clear()
-            self._cannot_wait.clear()
-            self._is_full = self._outputs.hurried = self._outputs.awaited = False
+            self._has_work = self._is_full = False
+            self._outputs.patience_s = inf
             offset, self._routing = self.offset, self._routes()
             records = self._changelog.snapshot(self._shards, offset) | self._outputs.waiting
             sizes = [(destination.topic, len(outgoing)) for destination, outgoing in self._outputs.waiting.items()]
@@ -218,6 +226,7 @@ class Partition:
                 metrics.WRITTEN.labels(topic.rpartition(".")[2]).inc(size)
             self._routing = False
             self.routed_up_to = offset if self._routes() else self.offset
+            self._bell.ring()
 
     async def _open(self) -> None:
         began = time.monotonic()
@@ -261,9 +270,3 @@ class Partition:
                 # One record and its commit marker. Reopening between the two would fence their writer.
                 if await self._changelog.end() >= end + 2:
                     return
-
-
-async def _wait(event: asyncio.Event, timeout_s: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(timeout_s):
-            await event.wait()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Protocol
 
 from aiokafka import TopicPartition
@@ -10,6 +11,9 @@ from aiokafka.partitioner import murmur2
 
 from streams.fetching import Record
 from streams.tables import Table
+
+# Until a routed record is committed, no partition can tell that it has caught up.
+_ROUTED_GAP_S = 0.1
 
 Headers = list[tuple[str, bytes]]
 # Key and value, then for some a timestamp in milliseconds and headers.
@@ -29,9 +33,11 @@ class Outputs:
         self.source = source
         self._partitions = partitions
         self.waiting: dict[TopicPartition, list[Outgoing]] = defaultdict(list)
-        # An `awaited` commit is not put off in a backlog, and a `hurried` one does not wait at all.
-        self.awaited = False
-        self.hurried = False
+        self.patience_s = inf
+
+    def hurry(self, gap_s: float) -> None:
+        """Commit once `gap_s` has passed since the last commit began, if that is sooner than usual."""
+        self.patience_s = min(self.patience_s, gap_s)
 
     def owns(self, key: bytes) -> bool:
         return partition_of(key, self._partitions) == self.source.partition
@@ -45,6 +51,7 @@ class Outputs:
         """Write to the input topic, on the partition that owns `key`."""
         destination = TopicPartition(self.source.topic, partition_of(key, self._partitions))
         self.waiting[destination].append((key, value, timestamp_ms, []))
+        self.hurry(_ROUTED_GAP_S)
 
 
 class Processor(Protocol):

@@ -11,6 +11,7 @@ from aiokafka.errors import ProducerFenced
 from schemas import metrics
 from schemas.figures import Phase
 from schemas.settings import Settings, SetupError
+from streams.bell import Bell
 from streams.catch_up import CatchUp
 from streams.faust_app import App
 from streams.fetching import Batch
@@ -20,12 +21,14 @@ from streams.processor import Agent
 from streams.topics import Topics
 from streams.transactions import CommitTimeoutError
 
-_IDLE_TICK_S = 0.01
+_OPENED_CHECK_S = 0.01
+# For what time alone makes due. Anything else rings the bell.
+_IDLE_TICK_S = 0.125
 # Long enough for a fetch or a commit to take several steps between two slices of timers.
 _BETWEEN_SLICES_S = 0.002
 
-# Runs beside the partitions. If it fails, so does the worker.
-Companion = Callable[[], Coroutine[Any, Any, None]]
+# Runs beside the partitions, and shares their bell. If it fails, so does the worker.
+Companion = Callable[[Bell], Coroutine[Any, Any, None]]
 
 
 class Worker:
@@ -36,6 +39,7 @@ class Worker:
         self._group = Topics(settings.topic_prefix).group(agent.role)
         self._app = App(settings, self._group, self)
         self._partitions = partitions
+        self._bell = Bell()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._assigned = asyncio.Event()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -48,8 +52,8 @@ class Worker:
     async def run(self, ready: Callable[[], None], companions: Sequence[Companion]) -> None:
         """Serve until cancelled, then commit and leave the group. After a failure, raise it and commit nothing."""
         catch_up = CatchUp(self._settings, self._offsets, self._group, self._partitions)
-        tasks = [self._watch(work) for work in (self._start(ready), catch_up.run(), self._tick_forever())]
-        tasks += [self._watch(companion()) for companion in companions]
+        tasks = [self._watch(work) for work in (self._start(ready), catch_up.run(self._bell), self._tick_forever())]
+        tasks += [self._watch(companion(self._bell)) for companion in companions]
         try:
             await asyncio.shield(self._failure)
         except asyncio.CancelledError:
@@ -67,10 +71,11 @@ class Worker:
         await self._assigned.wait()
         # A partition can move away before it opens, so look at the current ones each time.
         while not all(partition.opened.is_set() for partition in self._partitions.values()):  # noqa: ASYNC110
-            await asyncio.sleep(_IDLE_TICK_S)
+            await asyncio.sleep(_OPENED_CHECK_S)
         ready()
 
     async def _tick_forever(self) -> None:
+        news = self._bell.listen()
         while True:
             busy = False
             for partition in list(self._partitions.values()):
@@ -78,7 +83,7 @@ class Worker:
                     busy = True
                     await asyncio.sleep(_BETWEEN_SLICES_S)
             if not busy:
-                await asyncio.sleep(_IDLE_TICK_S)
+                await news.wait(_IDLE_TICK_S)
 
     def _must_let_commits_end(self) -> bool:
         """A large commit takes many steps. With a batch of other work between each, it would miss its deadline."""
@@ -106,7 +111,7 @@ class Worker:
         for number in numbers:
             if number not in self._partitions:
                 self._partitions[number] = Partition(
-                    self._settings, self._agent, self._app.stored, self._offsets, number
+                    self._settings, self._agent, self._app.stored, self._offsets, self._bell, number
                 )
                 self._running[number] = self._watch(self._partitions[number].run())
             self._partitions[number].paused = False

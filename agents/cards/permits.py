@@ -11,11 +11,12 @@ from redis import RedisError
 from agents.cards.fleet import Fleet
 from agents.rules.budgets import share_out
 from stores.budgets import GuardReports
+from streams.bell import Bell
 from streams.controls import LiveControls
 
 log = structlog.get_logger(__name__)
 
-_LOOK_S = 0.03
+_BETWEEN_REPORTS_S = 0.02
 _REPORT_S = 1
 _TIMEOUT_S = 2
 
@@ -23,12 +24,12 @@ _TIMEOUT_S = 2
 Serving = Callable[[], Mapping[int, tuple[int, Fleet]]]
 
 
-async def fetch_permits(store: GuardReports, live: LiveControls, serving: Serving) -> None:
-    failing, reported_at = False, 0.0
+async def fetch_permits(store: GuardReports, live: LiveControls, serving: Serving, bell: Bell) -> None:
+    failing, reported_at, news = False, 0.0, bell.listen()
     while True:
-        await asyncio.sleep(_REPORT_S if failing else _LOOK_S)
         fleets, now = serving(), time.time()
-        if abs(now - reported_at) < _REPORT_S and not any(fleet.must_report() for _, fleet in fleets.values()):
+        if 0 <= now - reported_at < _REPORT_S and not any(fleet.must_report() for _, fleet in fleets.values()):
+            await news.wait(reported_at + _REPORT_S - now)
             continue
         reports = [fleet.guard_report(number, epoch, now) for number, (epoch, fleet) in fleets.items()]
         decide = partial(share_out, partitions=live.settings.partitions, policy=live.settings, now=now)
@@ -39,9 +40,12 @@ async def fetch_permits(store: GuardReports, live: LiveControls, serving: Servin
             if not failing:
                 log.error("the stop budgets cannot be read, so automatic stops wait", error=repr(error))
             failing = True
+            await asyncio.sleep(_REPORT_S)
             continue
         if failing:
             log.info("the stop budgets can be read again")
         failing, reported_at = False, now
         for report in accepted:
             fleets[report.partition][1].hear_guard(report, closed)
+        bell.ring()
+        await asyncio.sleep(_BETWEEN_REPORTS_S)

@@ -32,6 +32,7 @@ log = structlog.get_logger(__name__)
 _MAX_CAUSE_LENGTH = 2000
 # A fetch of this many shows that answers are queueing for the agent.
 _BACKLOG_RECORDS = 1000
+_COMMANDS_GAP_S = 0.05
 
 
 class CardProcessor:
@@ -119,9 +120,12 @@ class CardProcessor:
         for polls in outbox.polls:
             if not polls.promote:
                 metrics.POLLS_ASKED.labels(polls.task_type, polls.channel).inc(len(polls.cards))
-        self._outputs.awaited |= bool(outbox.polls or outbox.commands)
+        if outbox.polls:
+            self._outputs.hurry(self._settings.commit_interval_s)  # even in a backlog
+        if outbox.commands:
+            self._outputs.hurry(_COMMANDS_GAP_S)
         if any(isinstance(report, ItemReport) for report in outbox.reports):
-            self._outputs.hurried = True
+            self._outputs.hurry(0)
         for key, message in outbox.events:
             self._outputs.route(key, message)
         for key, cause in outbox.faults:

@@ -1,4 +1,4 @@
-"""Publishes the gateway consumer's events in bulk: each write takes all that came during the last one."""
+"""Publishes the gateway consumer's events in bulk: each write takes all that came since the last one."""
 
 import asyncio
 from collections import defaultdict
@@ -13,6 +13,8 @@ from streams.publisher import Publisher, PublishError
 log = structlog.get_logger(__name__)
 
 _FULL = 100_000
+# Each write costs the broker a flush for every partition, and the card agent a fetch.
+_BETWEEN_WRITES_S = 0.025
 _encode = Encoder().encode
 
 
@@ -50,3 +52,4 @@ class Outbox:
             except PublishError as error:
                 log.warning("answers and results were lost, so the card agent will ask again", error=str(error))
             written.set()
+            await asyncio.sleep(_BETWEEN_WRITES_S)

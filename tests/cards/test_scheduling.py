@@ -1,5 +1,7 @@
 """Which cards are polled, and when."""
 
+import itertools
+import random
 from collections import Counter
 
 import pytest
@@ -229,3 +231,39 @@ def test_looking_ahead_leaks_at_most_half_as_much_for_the_same_calls():
     assert ahead.stopped > 3
     assert ahead.calls <= fixed.calls
     assert ahead.leaked_mb <= fixed.leaked_mb / 2
+
+
+def test_answers_from_upstream_put_a_poll_off_and_leave_nothing_behind():
+    fleet = PolledFleet(config(realname=600))
+    fleet.register()
+    for _ in range(500):
+        fleet.answer("realname")
+        fleet.wait(10 * SECOND)
+    assert fleet.asked() == []
+    assert sum(len(lanes) for lanes, _ in fleet._fleet.scheduler._wheel._buckets.values()) <= 2
+    assert [time for time, *_ in fleet.run(21 * MINUTE)] == [590, 1190]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_mix_of_unasked_answers_and_changes_loses_a_poll(seed):
+    rng, fleet = random.Random(seed), PolledFleet(config(realname=60, carddata=90))
+    fleet.register(packages=[package(used_mb=0)])
+    readings = itertools.accumulate(rng.choice((0, 1)) for _ in itertools.count())
+
+    def usage():
+        return {"used_mb": next(readings)}
+
+    steps = [
+        lambda: fleet.answer("realname", facts=rng.choice(("fail", None))),
+        lambda: fleet.answer("carddata", facts=rng.choice(("fail", usage))),
+        lambda: fleet.update(channel=rng.choice(("east", "west"))),
+        lambda: fleet.control(configs=[config(realname=60, carddata=rng.choice((80, 90)))]),
+        lambda: fleet.wait(rng.randrange(100) * SECOND),
+        lambda: fleet.run(rng.randrange(100) * SECOND, carddata=usage),
+    ]
+    for _ in range(40):
+        rng.choice(steps)()
+    made = fleet.run(10 * MINUTE, carddata=usage)
+    for task_type, interval_s in (("realname", 60), ("carddata", 90)):
+        own = [poll for poll in made if poll[1] == task_type]
+        assert max(gaps([(0,), *own, (600,)])) <= interval_s + 1

@@ -1,11 +1,16 @@
 """Records as upstream systems really publish them, and bad ones."""
 
+import gc
 import json
 import time
 from datetime import datetime
 
 import pytest
+from aiokafka import TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
 
+from streams.clients import new_consumer, started
+from streams.fetching import fetch_batches
 from tests.support.kafka import card, event, moment, unverified
 from tests.support.waiting import wait_for
 
@@ -114,3 +119,19 @@ def test_timers_and_device_members_survive_a_restart(kafka, spawn, assume):
     else:
         wait_for(lambda: [(c["command_id"], c["attempt"]) for c in kafka.commands()][1:2] == [("stays:1", 2)])
     assert {command["card_id"] for command in kafka.commands()} == {"stays"}
+
+
+async def test_a_fetch_is_freed_without_a_garbage_collection(kafka, settings):
+    kafka.publish(card("a"), partition=0)
+    source = TopicPartition(kafka.topics.events, 0)
+    gc.collect()
+    gc.disable()
+    try:
+        async with started(new_consumer(settings)) as consumer:
+            consumer.assign([source])
+            while not (batches := await fetch_batches(consumer, {source: 0}, timeout_s=1)):
+                pass
+            assert [record.key for record in batches[0].records] == [b"a"]
+            assert not [each for each in gc.get_objects() if type(each) is PartitionRecords]
+    finally:
+        gc.enable()
