@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from api.registration import catch_up
+from api.pipeline import catch_up
 from api.services import NoAnswerError, Services, within
 from stores import brakes, bulk_feed, controls
 

@@ -21,7 +21,7 @@ from bench.controls import poll_only, set_batch_size
 from bench.installation import Installation, wait_until
 from bench.options import parse_options
 from bench.servers import scratch_sandbox, scratch_stack
-from bench.stalls import PROBE_CARDS, Timing, register_probes, time_job
+from bench.stalls import PROBE_CARDS, Probe, Timing
 from cli.subcommands import SIMWARDEN
 
 _LONGEST_WAIT_S = 1
@@ -77,10 +77,9 @@ def import_until_listed(installation: Installation, cards: int) -> None:
 
 
 def time_live_jobs(installation: Installation, cards: int) -> Iterator[tuple[str, Timing]]:
-    api, timed = installation.api, partial(time_job, installation)
+    api, probe = installation.api, Probe(installation)
     poll_only(api)
     set_batch_size(api, 100)
-    register_probes(installation)
     devices = range(cards // 5 // workload.DEVICE_SIZE + 1)
     installation.publish({"type": "device", "event_id": "d", "device_id": f"d{number}"} for number in devices)
     jobs: dict[str, Callable[[], object]] = {
@@ -93,7 +92,7 @@ def time_live_jobs(installation: Installation, cards: int) -> Iterator[tuple[str
         "a config change that moves all": partial(change_config, installation),
     }
     for name, job in jobs.items():
-        yield name, timed(job)
+        yield name, probe.time_job(job)
     yield "the slowest API route (p95)", Timing(routes.slowest_p95_s(api, cards, routes.routes(cards)))
     yield "the slowest console page (p95)", Timing(routes.slowest_p95_s(api, cards, routes.pages()))
 

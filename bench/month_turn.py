@@ -18,7 +18,7 @@ from bench.figures import percentiles
 from bench.installation import Installation, wait_until
 from bench.options import parse_options
 from bench.servers import scratch_sandbox, scratch_stack
-from bench.stalls import PROBE_CARDS, Timing, register_probes, time_job
+from bench.stalls import PROBE_CARDS, Probe, Timing
 from deploy.sandbox.client import SandboxClient
 
 _TOP_UPS = 40
@@ -49,7 +49,7 @@ def measure(cards: int) -> Timing:
         changes = installation.topics.changes
         with installation.whole_system() as api:
             poll_only(api)
-            register_probes(installation)
+            probe = Probe(installation)
         installation.publish(stopped(n, "none" if n in paying else "monthly", last_month) for n in range(paying.stop))
         registered = installation.ends()
         # No timer fires while a transaction hides the end of the events, so they all fire when it ends.
@@ -60,7 +60,7 @@ def measure(cards: int) -> Timing:
             refilled = sum(installation.ends(changes)) + cards
         with ThreadPoolExecutor() as pool:
             top_ups = pool.submit(top_up_delays_s, installation, sandbox, paying)
-            timing = time_job(installation, lambda: wait_until(lambda: sum(installation.ends(changes)) >= refilled))
+            timing = probe.time_job(lambda: wait_until(lambda: sum(installation.ends(changes)) >= refilled))
             print(f"{cards:,} refills: {timing}. A top-up's start takes {percentiles(top_ups.result())}", flush=True)
     return timing
 

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 
 from api.intake import not_registered
 from api.operations import Call, Operation
-from api.registration import catch_up, unregistered
+from api.pipeline import catch_up
+from api.registration import unregistered
 from api.replies import ApiError, Failure
 from api.routes.fleet import show
 from api.services import NoAnswerError, within

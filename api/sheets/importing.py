@@ -14,7 +14,7 @@ import msgspec
 
 from agents.rules.turn import as_datetime
 from api.audit import audited
-from api.registration import catch_up
+from api.pipeline import Pacer, catch_up
 from api.replies import Failure
 from api.services import NoAnswerError, Services, open_services, within
 from api.sheets.cells import BadFileError
@@ -109,7 +109,7 @@ async def _plan(services: Services, check: Check, now: float) -> None:
 async def _write(services: Services, check: Check, checked_at: float, progress: Progress) -> None:
     # Dated when the fleet was looked at, the events lose to whatever upstream has said since.
     dated = b',"at":%b}' % msgspec.json.encode(as_datetime(checked_at))
-    done, total = 0, check.ledger.count("planned")
+    done, total, pacer = 0, check.ledger.count("planned"), Pacer(services)
     for batch in check.ledger.planned():
         records: dict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
         for card_id, _, events in batch:
@@ -118,4 +118,5 @@ async def _write(services: Services, check: Check, checked_at: float, progress: 
             records[partition] += [(key, event[:-1] + dated) for event in events.splitlines()]
         await services.publisher.publish_by_partition(services.topics.events, records)
         await imports.remember(services.database, {card_id: fields.decode() for card_id, fields, _ in batch})
+        await pacer.after_batch()
         progress("Writing", done := done + len(batch), total)
