@@ -4,15 +4,15 @@ import asyncio
 import getpass
 import sys
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from rich.console import Console
-from rich.table import Table
 
 from api.audit import audited, summarise
 from cli.client import installation_settings
+from cli.dialogue import print_table
 from schemas.api import MAX_PAGE_SIZE, Paging, Role
 from schemas.api_access import NewToken, Token
 from schemas.fields import Name
@@ -49,15 +49,17 @@ def revoke_token(name: str, data_dir: Path | None) -> None:
 
 def list_tokens(data_dir: Path | None) -> None:
     page = _run(lambda database: tokens.search(database, Paging(page_size=MAX_PAGE_SIZE)), data_dir)
-    table = Table(box=None, pad_edge=False)
-    for heading in ("Name", "Role", "Created", "By", "Revoked"):
-        table.add_column(heading, overflow="fold")
-    for token in page["items"]:
-        created, revoked = (f"{at:%Y-%m-%d %H:%MZ}" if at else "" for at in (token["created_at"], token["revoked_at"]))
-        table.add_row(token["name"], token["role"], created, token["created_by"], revoked)
-    Console(markup=False, emoji=False).print(table)
+    rows = [
+        {**token, "created_at": _minute(token["created_at"]), "revoked_at": _minute(token["revoked_at"])}
+        for token in page["items"]
+    ]
+    print_table(("name", "role", "created_at", "created_by", "revoked_at"), rows)
     if older := page["total"] - len(page["items"]):
         print(f"{older} more were revoked earlier.")
+
+
+def _minute(at: datetime | None) -> str | None:
+    return f"{at:%Y-%m-%d %H:%MZ}" if at else None
 
 
 def local_actor() -> str:
