@@ -5,7 +5,8 @@ import re
 from playwright.sync_api import expect
 
 from tests.console.system import agree, answer, finish, page_of, press
-from tests.support.api import CONCURRENCY, CONFIGS
+from tests.console.visitor import signed_in
+from tests.support.api import CHANNELS, CONCURRENCY, CONFIGS
 from tests.support.kafka import event, iccid, unverified
 from tests.support.waiting import wait_for
 
@@ -169,6 +170,41 @@ def test_forms_keep_what_was_typed_and_change_only_what_was_changed(system, open
     press(page.locator("#concurrency tr", has_text="Usage"), "Change limit")
     finish(page, "Save", max_concurrency="12")
     assert system.api.get(f"{CONCURRENCY}/carddata").data["max_concurrency"] == 12
+
+
+def test_the_other_forms_send_what_they_show(system):
+    api, visitor = system.api, signed_in(system.api)
+    system.add("f1", "f2", channel="forms")
+
+    def do(action, **fields):
+        reply = visitor.post(f"/do/{action}", **fields)
+        assert (reply.status, 'role="alert"' in reply.text) == (200, False), reply.text
+        return reply.text
+
+    do("exempt_card", target="f1", until="2099-01-01T08:00")
+    wait_for(lambda: api.card("f1")["exempt_until"] == "2099-01-01T00:00:00Z")
+    do("unexempt_card", target="f1")
+    do("limit_card", target=["f1", "p1"], limit_mb="")
+    wait_for(lambda: (state := api.card("f1"))["packages"][0]["limit_mb"] is None and not state["exempt_until"])
+    assert "stops up to 1 card" in do("correct_card", target="f2", package_id="p1", used_mb="100", reading_mb="")
+
+    do("add_channel", target="a/b", batch_size="5", requests_per_s="0.5", cycle_day="")
+    assert api.get(f"{CHANNELS}/a%2Fb").data.items() >= {"batch_size": 5, "requests_per_s": 0.5}.items()
+    assert "This polls 2 cards." in do("poll_matching", task_type="carddata", channel="forms", carrier="", limit="")
+    do("add_raise", channel="forms", kind="", stops="70", ends_at="", agreed="70")
+    assert [(each["kind"], each["stops"]) for each in api.get("/api/admin/guard/raises").data["items"]] == [(None, 70)]
+
+    do("add_receiver", name="ops", kind="feishu", url=f"{system.sandbox.url}/key", secret="hush")
+    assert "hush" not in visitor.post("/ask/edit_receiver", target="1").text + visitor.get("/audit").text
+    do("edit_receiver", target="1", name="night", url="", secret="")
+    kept = api.get("/api/admin/polling-alert-receivers/1").data
+    assert (kept["name"], kept["signed"], kept["enabled"]) == ("night", True, False)
+
+    system.kafka.publish(event("card_status", "f3", status="active"))
+    (letter,) = wait_for(lambda: api.get("/api/admin/dead-letters", card_id="f3").data["items"])
+    system.add("f3", channel="forms")
+    assert "This sends 1 event again" in do("redrive", ids=letter["id"])
+    assert "Sent again: 1." in do("redrive", ids=letter["id"], agreed="1")
 
 
 def test_a_task_shows_its_progress_and_its_failures(system, open_console):

@@ -1,12 +1,13 @@
 """Sessions, CSRF and confirmations, as a script or another site would meet them. No browser is needed."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
 
+from api.console.pages import PAGES
 from tests.api.conftest import api, changes, other_api, own_variables, roles, shared_env  # noqa: F401
+from tests.console.visitor import Visitor, signed_in
 from tests.projector.changes import card_change, device_change
 from tests.support.api import TOKENS, Api
 from tests.support.sql import query
@@ -14,39 +15,20 @@ from tests.support.waiting import wait_for
 
 # ruff: noqa: F811 - pytest finds the fixtures above by these names
 
-
-class Visitor:
-    """Keeps one cookie, as a browser behind a proxy would."""
-
-    def __init__(self, api):
-        self.api, self.cookie, self.csrf = Api(api.url, ""), None, None
-        self.get("/sign-in")
-
-    def get(self, path, **headers):
-        return self._send("GET", path, None, headers)
-
-    def post(self, path, headers=None, **fields):
-        body = urlencode({"csrf": self.csrf} | fields).encode()
-        return self._send("POST", path, body, {"X-CSRF-Token": self.csrf} | (headers or {}))
-
-    def sign_in(self, path="/sign-in", headers=None, **secret):
-        reply = self.post(path, headers, **secret)
-        self.get("/sign-in")
-        return reply
-
-    def _send(self, method, path, body, headers):
-        usual = {"Authorization": None, "Host": "console.test", "Cookie": self.cookie}
-        reply = self.api.request(method, path, body, usual | headers)
-        self.cookie = reply.headers.get("Set-Cookie", "").partition(";")[0] or self.cookie
-        if found := re.search(r'name="csrf" content="(\w+)"', reply.text):
-            self.csrf = found[1]
-        return reply
+CHINESE = {"Accept-Language": "zh-CN"}
 
 
-def signed_in(api, token=None):
-    visitor = Visitor(api)
-    assert visitor.sign_in(token=token or api.token).status == 303
-    return visitor
+def test_a_new_installation_has_every_page_even_without_redis(api, stack):
+    visitor, paths = signed_in(api), [page.path for page in PAGES if page.group]
+    assert "No cards yet" in visitor.get("/").text
+    assert [path for path in paths if "notice bad" in visitor.get(path, **CHINESE).text] == []
+
+    stack.redis.stop()
+    try:
+        pages = [visitor.get(path) for path in paths]
+    finally:
+        stack.redis.start()
+    assert {(page.status, "The stop guard cannot be read." in page.text) for page in pages} == {(200, True)}
 
 
 def test_the_cookie_is_new_guarded_and_no_token(api):
@@ -151,7 +133,7 @@ def test_without_postgresql_a_page_says_so_and_the_session_outlasts_it(api, stac
     visitor = signed_in(api)
     stack.postgres.stop()
     try:
-        reply = visitor.get("/", **{"Accept-Language": "zh-CN"})
+        reply = visitor.get("/", **CHINESE)
     finally:
         stack.postgres.start()
 
