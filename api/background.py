@@ -15,7 +15,7 @@ from api import keyring, safety_work
 from api.services import Services, confirmed
 from stores import cleanup, controls, outbox, task_feed
 from stores.postgres import DatabaseUnavailableError
-from streams.controls import publish_controls
+from streams.controls import follow_controls, publish_controls
 from streams.publisher import PublishError
 
 log = structlog.get_logger(__name__)
@@ -34,7 +34,8 @@ Step = Callable[[], Awaitable[bool | None]]
 
 @asynccontextmanager
 async def running_loops(services: Services) -> AsyncIterator[None]:
-    await controls.install(services.database)
+    async with follow_controls(services.settings) as live:
+        await controls.install(services.database, was_published=live.controls.version > 0)
     wake = services.wake
     relay_events = partial(outbox.drain, services.database, services.send_events)
     clean = partial(cleanup.step, services.database)

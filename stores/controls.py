@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
+import structlog
+
 from schemas.api_controls import Config
 from schemas.controls import (
     DEFAULT_CONCURRENCY,
@@ -21,6 +23,8 @@ from schemas.settings import Channel
 from stores.postgres import Connection, Database, sql
 from stores.refusals import FullError, NotFoundError
 
+log = structlog.get_logger(__name__)
+
 # Every kind of budget on every channel. Forgetting the oldest release can let no stop go.
 _MAX_RELEASES = 5 * MAX_CHANNELS
 
@@ -33,12 +37,19 @@ async def changing_controls(database: Database) -> AsyncIterator[Connection]:
         yield connection
 
 
-async def install(database: Database) -> None:
-    """Give a new installation its default configs, and have the document published afresh in any case."""
+async def install(database: Database, *, was_published: bool = False) -> None:
+    """Give a new database its default configs, and have the document published afresh in any case.
+
+    If workers have had a document before, a new database means that what operators set is lost. The defaults must
+    not then take its place and send commands, so the fleet goes into shadow.
+    """
     async with database.transaction() as connection:
         if await sql.install_controls(connection):
             for config in DEFAULT_CONFIGS:
                 await sql.add_config(connection, config=config.model_dump_json())
+            if was_published:
+                await sql.add_shadow_switch(connection, channel=None, actor="lost database")
+                log.error("the database is new and the topics are not, so the fleet is now in shadow mode")
         await sql.mark_controls_changed(connection)
 
 

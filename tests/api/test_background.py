@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from stores.postgres import single_connection
+from stores.postgres import schema_name, single_connection
 from stores.task_feed import MAX_UNFINISHED_CARDS
 from tests.api.agent import PlayedAgent
 from tests.projector.changes import ChangeWriter, card_change
@@ -80,3 +80,18 @@ def test_changes_made_while_redis_and_kafka_are_away_are_kept(spawn, env, settin
         assert agent.added("4")["task_type"] == "realname"
         wait_for(lambda: agent.asked(kept) == {"4"})
         assert agent.asked(cancelled) == set()
+
+
+async def lose_the_database(settings):
+    async with single_connection(settings) as connection:
+        await connection.execute(f'DROP SCHEMA "{schema_name(settings)}" CASCADE')
+
+
+def test_a_lost_database_puts_the_fleet_in_shadow_and_a_new_installation_does_not(spawn, settings):
+    process = spawn("api", api_port=0).wait_ready()
+    with closing(PlayedAgent(settings)) as agent:
+        assert not wait_for(agent.controls).safety.shadow
+        process.kill()
+        run_async(lose_the_database(settings))
+        spawn("api", api_port=0)
+        wait_for(lambda: agent.controls().safety.shadow)

@@ -156,3 +156,21 @@ def test_workers_join_and_leave_cleanly(kafka, spawn):
     stream.check()
     assert second.terminate() == 0
     assert "Traceback" not in first.log() + second.log()
+
+
+def test_each_partition_remembers_its_own_spend_of_the_stop_budget(kafka, spawn):
+    def stop_one_on_each_partition(name):
+        names = {kafka.home(f"{name}{n}"): f"{name}{n}" for n in range(200)}.values()
+        kafka.publish(*(card(each, risk=True) for each in names))
+
+        def settled():
+            statuses = {kafka.state(each)["pending_command"]["status"] for each in names}
+            return "waiting" not in statuses and statuses
+
+        return wait_for(settled)
+
+    worker = spawn("cards", guard_floor=kafka.partitions)
+    assert stop_one_on_each_partition("first") == {"in_flight"}
+    worker.terminate()
+    spawn("cards", guard_floor=kafka.partitions)
+    assert stop_one_on_each_partition("second") == {"held"}
