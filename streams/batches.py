@@ -11,10 +11,10 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
-from streams.processor import Headers, Outgoing
+from streams.processor import Outgoing
 from streams.topics import MAX_BATCH_BYTES, is_compressed
 
-_NO_HEADERS: Headers = []
+_NO_HEADERS: Any = []
 _CLOSE_WITHIN_S = 2
 
 

@@ -35,6 +35,7 @@ _ROWS_PER_OUTPUT = 15
 _SLOW_COMMIT_S = 3
 # Mass work stops well short of the bound, so that events still get in and their commit is a small one.
 _MAX_UNCOMMITTED_FOR_TIMERS = 800 * _ROWS_PER_OUTPUT
+_MASS_WORK_GAP_S = 0.1
 # A transactional id that stays idle for days expires.
 _IDLE_COMMIT_S = 3600
 # Each commit has a fixed cost, and in a backlog nobody gains from a prompt one.
@@ -172,6 +173,8 @@ class Partition:
         uncommitted = self._uncommitted_outputs = _ROWS_PER_OUTPUT * sum(map(len, self._outputs.waiting.values()))
         if uncommitted + sum(len(shard.unwritten) for shard in self._shards.values()) >= _MAX_UNCOMMITTED:
             self._is_full = True
+        if not self.accepts_timers:
+            self._outputs.hurry(_MASS_WORK_GAP_S)
         self._more_work.rung.set()
 
     def _routes(self) -> bool:
