@@ -44,7 +44,7 @@ def main() -> None:
     poll_rates = polls.measure(options.peers, options.cards, seconds=15, priority_polls=200)
     ours = event_rates.get(events.OURS, event_rates[events.MIX])
     delay_s = stop_delay.measure(options.cards, poll_rates[polls.IN_BATCHES] // 2, int(ours / 2))
-    fleet = footprint.measure(options.fleet, rounds=24)
+    fleet = footprint.measure(options.fleet, rounds=12)
 
     rows = []
     if options.peers:

@@ -2,8 +2,8 @@
 
     python -m bench.footprint
 
-The scheduler is on, with the default configs. A day brings each card 120 answers, and its row stops growing at
-the eighth of each kind, so 24 rounds give a day's state.
+The scheduler is on, with the default configs. The answers are as the gateway consumer writes them. A day brings
+each card 120, but its row has stopped growing by the sixth, and Kafka compacts the rest away.
 """
 
 import time
@@ -18,6 +18,7 @@ from bench.figures import cpu_s, memory_mb, peak_memory_mb
 from bench.installation import Installation, wait_until
 from bench.options import parse_options
 from bench.servers import scratch_sandbox, scratch_stack
+from schemas.poll_events import OWN_POLL_PREFIX
 from schemas.settings import Policy
 
 _IDLE_S = 20
@@ -32,7 +33,7 @@ class Footprint:
 
 
 def answer_every_card(installation: Installation, cards: int, turn: int) -> None:
-    installation.publish(workload.healthy_answer(number, turn) for number in range(cards))
+    installation.publish(workload.healthy_answer(number, turn, OWN_POLL_PREFIX) for number in range(cards))
 
 
 def poll_for_a_day(installation: Installation, cards: int, rounds: int) -> None:
@@ -94,4 +95,4 @@ def measure(cards: int, rounds: int) -> Footprint:
 
 
 if __name__ == "__main__":
-    measure(**vars(parse_options(__doc__, cards=1_000_000, rounds=24)))
+    measure(**vars(parse_options(__doc__, cards=1_000_000, rounds=12)))

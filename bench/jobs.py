@@ -50,7 +50,7 @@ def post_events(installation: Installation, cards: int) -> None:
 def change_config(installation: Installation) -> None:
     """A partition asks for its first poll by the new config once it has moved all its cards."""
     before = installation.ends(installation.topics.polls)
-    poll_only(installation.api, realname=600)
+    poll_only(installation.api, carddata=600)
     wait_until(lambda: all(map(int.__gt__, installation.ends(installation.topics.polls), before)))
 
 

@@ -5,6 +5,9 @@ from typing import Literal
 from schemas.events import AboutCard
 from schemas.fields import TaskType
 
+# Begins the id of each poll that the gateway consumer makes. It dates them, and never one twice.
+OWN_POLL_PREFIX = "sw-poll:"
+
 
 class ItemAdded(AboutCard):
     type: Literal["internal.item"]

@@ -20,6 +20,7 @@ from agents.gateway.queues import Parcel, Poll, PollQueue
 from agents.gateway.results import FIELDS, Failure, Reading, read_results
 from agents.gateway.slots import Slots
 from schemas.fields import TaskType
+from schemas.poll_events import OWN_POLL_PREFIX
 from schemas.polls import QUERY_TYPES, Polls
 from stores.limits import Level
 from streams.controls import LiveControls
@@ -49,7 +50,7 @@ class PollCalls:
         self._outbox = outbox
         self._finished = finished
         self._backlog = Backlog(self._give_back)
-        self._event_ids = map(f"poll:{secrets.token_hex(6)}:{{}}".format, itertools.count(1))
+        self._event_ids = map(f"{OWN_POLL_PREFIX}{secrets.token_hex(6)}:{{}}".format, itertools.count(1))
         self.partitions: set[int] = set()
         self.in_flight: set[asyncio.Task[None]] = set()
         self.any_waiting = False

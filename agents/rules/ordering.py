@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from xxhash import xxh3_64_digest
 
 from agents.rules.state import Holder
+from schemas.poll_events import OWN_POLL_PREFIX
 
 _REMEMBERED_IDS = 8
-# The hashes are a third of a card's memory. At this size, one new id in 6 * 10**12 is taken for a repeat.
+# The hashes can be a third of a row. At this size, one new id in 6 * 10**12 is taken for a repeat.
 _ID_BYTES = 6
 _OLDER_ID_BYTES = _ID_BYTES * (_REMEMBERED_IDS - 1)
 _UNSEEN = (0.0, b"")
@@ -31,6 +32,10 @@ _ORDERED_SLOTS = SLOTS["manual"]
 def accept(holder: Holder, slot: int, event_id: str, at: float) -> bool:
     """Remember the event, unless it repeats a recent one or is older than the last of its type."""
     last_at, recent_ids = holder.seen.get(slot, _UNSEEN)
+    if event_id.startswith(OWN_POLL_PREFIX) and slot <= _ORDERED_SLOTS:
+        # A repeat would have the same time, so the id need not be kept.
+        holder.seen[slot] = (max(at, last_at), recent_ids)
+        return at > last_at
     digest = xxh3_64_digest(event_id.encode())[:_ID_BYTES]
     if digest in recent_ids or (at < last_at and slot <= _ORDERED_SLOTS):
         return False

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from schemas.parsing import RefusedError
+from schemas.poll_events import OWN_POLL_PREFIX
 from tests.support.fleet import CARD, DEVICE, HOUR, MINUTE, OMIT, SECOND, START, ReplayedFleet, package
 
 EARLY, MIDDLE, LATE = START + MINUTE, START + 2 * MINUTE, START + 3 * MINUTE
@@ -215,3 +216,14 @@ def test_an_event_with_no_time_is_dated_now(fleet):
     fleet.wait(HOUR)
     fleet.manual("stop", at=OMIT)
     assert fleet.commands[0]["at"] == START + HOUR
+
+
+def test_our_own_polls_count_once_and_push_no_id_out(fleet):
+    fleet.register()
+    fleet.realname(False, event_id="theirs", at=START)
+    for number in range(1, 10):
+        fleet.realname(True, event_id=f"{OWN_POLL_PREFIX}{number}", at=START + number * SECOND)
+    fleet.realname(False, event_id="theirs", at=EARLY)
+    for _ in range(3):
+        fleet.realname(False, event_id=f"{OWN_POLL_PREFIX}last", at=MIDDLE)
+    assert fleet.state()["reversal_count"] == 1
