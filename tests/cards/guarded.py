@@ -6,7 +6,7 @@ from collections import Counter
 from agents.cards.fleet import Fleet
 from agents.rules.budgets import share_out
 from schemas.controls import Controls
-from schemas.parsing import parse_any_event, subject
+from schemas.parsing import subject
 from schemas.safety import Safety
 from schemas.settings import Settings
 from tests.support.fleet import START, Driver
@@ -39,8 +39,7 @@ class GuardedFleet(Driver):
         self.work()
 
     def deliver(self, event):
-        fleet = self._fleets[zlib.crc32(subject(event).encode()) % len(self._fleets)]
-        fleet.take(event, (event.get("at") or self.now).timestamp(), self.now.timestamp())
+        self.apply(self._fleets[zlib.crc32(subject(event).encode()) % len(self._fleets)], event)
 
     def wait(self, duration):
         self.work()
@@ -58,15 +57,9 @@ class GuardedFleet(Driver):
                     accepted, closed = share_out(own, self.redis, len(self._fleets), self.settings, now)
                     self.redis[number] = accepted[0]
                     fleet.hear_guard(accepted[0], closed)
-                while fleet.outbox.events or fleet.next_due() <= now:
+                if self.has_work(fleet):
                     quiet = 0
-                    fleet.wake(now, now)
-                    fleet.admit(now, now)
-                    messages, fleet.outbox.events[:] = fleet.outbox.events[:], []
-                    for _, message in messages:
-                        self.deliver(parse_any_event(message))
-                assert not fleet.outbox.faults
-                self.collect(fleet.outbox)
+                self.settle(fleet, self.deliver)
 
     def new_commands(self):
         self.work()

@@ -3,7 +3,7 @@
 from collections import deque
 
 from agents.cards.fleet import Fleet
-from schemas.parsing import parse_any_event, subject
+from schemas.parsing import subject
 from schemas.settings import Policy
 from tests.support.fleet import START, Driver
 
@@ -27,18 +27,13 @@ class Partition:
     def read(self, count=None):
         """Take some records, or all, and tick. The partition does not yet know itself to be caught up."""
         for _ in range(len(self.backlog) if count is None else count):
-            event = self.backlog.popleft()
-            assert self.fleet.take(event, event["at"].timestamp(), self._cluster.now.timestamp())
+            assert self._cluster.apply(self.fleet, self.backlog.popleft())
         self.tick()
 
     def tick(self):
-        now = self._cluster.now.timestamp()
-        self.fleet.wake(now, self.caught_up_to)
-        self.fleet.admit(now, self.caught_up_to)
+        self._cluster.tick(self.fleet, self.caught_up_to)
         self._cluster.collect(self.fleet.outbox)
-        for _, message in self.fleet.outbox.events:
-            self._cluster.deliver(parse_any_event(message))
-        self.fleet.outbox.events.clear()
+        self._cluster.forward(self.fleet, self._cluster.deliver)
 
     def catch_up(self):
         self.read()

@@ -1,13 +1,13 @@
 """A fleet with its scheduler running, whose polls the test answers, or leaves unanswered."""
 
 import itertools
+from functools import partial
 
 import msgspec
 
 from agents.cards.fleet import Fleet
 from agents.cards.outbox import encode_reports
 from schemas.controls import Controls, Intervals, PollConfig
-from schemas.parsing import parse_any_event
 from schemas.polls import ItemReport, Report, TaskReport
 from schemas.settings import Settings
 from tests.support.fleet import CARD, SECOND, START, Driver
@@ -47,21 +47,12 @@ class PolledFleet(Driver):
         return [self._fleet]
 
     def deliver(self, event):
-        self._fleet.take(event, (event.get("at") or self.now).timestamp(), self.now.timestamp())
+        self.apply(self._fleet, event)
         self._work()
 
     def _work(self):
-        fleet, outbox, now = self._fleet, self._fleet.outbox, self.now.timestamp()
-        while outbox.events or fleet.next_due() <= now or fleet.scheduler.has_work(now):
-            messages, outbox.events[:] = outbox.events[:], []
-            for _, message in messages:
-                event = parse_any_event(message)
-                fleet.take(event, event["at"].timestamp(), now)
-            fleet.wake(now, now)
-            fleet.admit(now, now)
-            fleet.scheduler.tick(now, now)
-        assert not outbox.faults
-        self.collect(outbox)
+        self.settle(self._fleet, partial(self.apply, self._fleet))
+        outbox = self._fleet.outbox
         self.records += outbox.polls
         self._unanswered += [(p.task_type, card_id) for p in outbox.polls if not p.promote for card_id, _ in p.cards]
         self.reports += [msgspec.json.decode(record, type=Report) for _, record in encode_reports(outbox.reports)]

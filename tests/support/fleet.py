@@ -108,6 +108,34 @@ class Driver:
     def result(self, sequence, *, ok, card_id=CARD, **fields):
         return self.send("command_result", card_id=card_id, sequence=sequence, ok=ok, **fields)
 
+    def forward(self, fleet, deliver):
+        """Pass on the events that the fleet has written for other cards and devices."""
+        messages, fleet.outbox.events[:] = fleet.outbox.events[:], []
+        for _, message in messages:
+            deliver(parse_any_event(message))
+
+    def tick(self, fleet, caught_up_to):
+        now = self.now.timestamp()
+        fleet.wake(now, caught_up_to)
+        fleet.admit(now, caught_up_to)
+        if fleet.scheduler:
+            fleet.scheduler.tick(now, caught_up_to)
+
+    def has_work(self, fleet):
+        now = self.now.timestamp()
+        return fleet.outbox.events or fleet.next_due() <= now or (fleet.scheduler and fleet.scheduler.has_work(now))
+
+    def settle(self, fleet, deliver):
+        """Let a fleet that is caught up do all that is due."""
+        while self.has_work(fleet):
+            self.forward(fleet, deliver)
+            self.tick(fleet, self.now.timestamp())
+        assert not fleet.outbox.faults
+        self.collect(fleet.outbox)
+
+    def apply(self, fleet, event):
+        return fleet.take(event, (event.get("at") or self.now).timestamp(), self.now.timestamp())
+
     def collect(self, outbox):
         self.commands += [_checked(_COMMAND, record) for _, record in outbox.commands]
         self.changes += [_checked(_CHANGE, record) for _, record in outbox.changes]
