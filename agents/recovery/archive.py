@@ -74,8 +74,7 @@ class Archive:
 @contextmanager
 def drafting(path: Path) -> Iterator[Draft]:
     """The file gets its name only when it is whole and on disk. Only its owner can read it."""
-    if os.path.lexists(path):
-        raise SetupError(f"{path} exists already. Choose another name.")
+    _check_free(path)
     try:
         descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     except OSError as error:
@@ -86,9 +85,15 @@ def drafting(path: Path) -> Iterator[Draft]:
                 yield Draft(file)
             output.flush()
             os.fsync(output.fileno())
+        _check_free(path)  # a backup takes a while, and a rename replaces
         Path(partial).rename(path)
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+def _check_free(path: Path) -> None:
+    if os.path.lexists(path):
+        raise SetupError(f"{path} exists already. Choose another name.")
 
 
 @contextmanager
