@@ -218,7 +218,7 @@ class Settings(Policy, Downloads, BaseSettings):
     partitions: Annotated[int, Field(ge=1, le=4096)] = 8
     """Of each topic. Once they exist it must match them, because a card's state lives in one partition."""
     replicas: PositiveInt | None = None
-    """For new topics. Unset, it is 3, or the number of brokers if fewer. From 3 up, a write needs a majority."""
+    """For new topics. Unset, it is 3, or fewer on a cluster set up for fewer. From 3 up, a write needs a majority."""
     session_timeout_s: Period = 10
     """How long a silent worker keeps its partitions."""
     commit_interval_s: Period = 0.25

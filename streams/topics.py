@@ -7,7 +7,12 @@ from typing import Any
 import stamina
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    InvalidReplicationFactorError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
 from schemas.settings import DAY_S, PREFIX, Settings, SetupError
 from streams.clients import admin_client
@@ -26,6 +31,8 @@ _COMPACTED = {
 }
 # Another value of these loses records or changes their time. The rest are the operator's to tune.
 _REQUIRED = ("cleanup.policy", "message.timestamp.type")
+_SAFE_REPLICAS = 3
+_TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
 
 
 @dataclass(frozen=True)
@@ -115,17 +122,37 @@ async def _create(admin: AIOKafkaAdminClient, settings: Settings, configs: dict[
     existing = [name for name in Topics(settings.topic_prefix).configs() if name not in configs]
     if existing:
         await _check_partitions(admin, existing, settings)
-    replicas = settings.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
+    await create_topics(admin, settings, {name: (_partitions(name, settings), configs[name]) for name in configs})
+
+
+async def create_topics(
+    admin: AIOKafkaAdminClient, settings: Settings, topics: dict[str, tuple[int, dict[str, str]]]
+) -> None:
+    """`topics` has each one's partition count and configs. One that exists already is left as it is."""
+    replicas = settings.replicas or await _default_replicas(admin)
     durable = {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
     response: Any = await admin.create_topics(
-        [
-            NewTopic(name, _partitions(name, settings), replicas, topic_configs=durable | configs[name])
-            for name in configs
-        ]
+        [NewTopic(name, count, replicas, topic_configs=durable | config) for name, (count, config) in topics.items()]
     )
     for name, code, message, *_ in response.topic_errors:
+        if code == InvalidReplicationFactorError.errno:
+            raise SetupError(
+                f"Kafka has too few brokers for {replicas} replicas of {name}. Start them, or set {PREFIX}REPLICAS."
+            )
         if code not in (0, TopicAlreadyExistsError.errno):
             raise SetupError(f"Kafka refused to create the topic {name}: {message}")
+
+
+async def _default_replicas(admin: AIOKafkaAdminClient) -> int:
+    """Kafka lists only the brokers that are up. The replicas that its transactions need show how many belong."""
+    brokers = (await admin.describe_cluster())["brokers"]
+    if len(brokers) >= _SAFE_REPLICAS:
+        return _SAFE_REPLICAS
+    asked = ConfigResource(ConfigResourceType.BROKER, str(brokers[0]["node_id"]), {_TRANSACTION_REPLICAS: None})
+    responses: Any = await admin.describe_configs([asked])
+    # There is no entry if we may not read it.
+    needed = next((int(entry[1]) for entry in responses[0].resources[0][4]), _SAFE_REPLICAS)
+    return min(_SAFE_REPLICAS, max(len(brokers), needed))
 
 
 def _partitions(name: str, settings: Settings) -> int:

@@ -2,19 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
 import stamina
 from aiokafka import TopicPartition
-from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.admin import NewPartitions
 from aiokafka.errors import KafkaError, StaleMetadata, UnknownTopicOrPartitionError, for_code
 
 from schemas.settings import PREFIX, Settings, SetupError
 from streams.clients import admin_client
 from streams.offsets import open_offsets
-from streams.topics import Topics, ensure_topics
+from streams.topics import Topics, create_topics, ensure_topics
 from streams.transactions import Writer
 
 _SESSION_SLACK_S = 1
@@ -89,9 +89,7 @@ async def fresh_topics(settings: Settings) -> AsyncIterator[None]:
     marker = topics.unfinished_restore
     if marker not in await partition_counts(settings):
         async with admin_client(settings) as admin:
-            replicas = settings.replicas or min(3, len((await admin.describe_cluster())["brokers"]))
-            response: Any = await admin.create_topics([NewTopic(marker, 1, replicas)])
-        _check_codes(response.topic_errors, "create")
+            await create_topics(admin, settings, {marker: (1, {})})
         await _await_counts(settings, {marker: 1})
     await _delete(settings, topics.configs())
     await ensure_topics(settings, restoring=True)
@@ -114,14 +112,10 @@ async def _delete(settings: Settings, names: Collection[str]) -> None:
     if existing := (await partition_counts(settings)).keys() & names:
         async with admin_client(settings) as admin:
             response: Any = await admin.delete_topics(list(existing))
-        _check_codes(response.topic_error_codes, "delete")
+        for name, code, *_ in response.topic_error_codes:
+            if code:
+                raise SetupError(f"Kafka refused to delete the topic {name}: {for_code(code).__name__}.")
         await _await_counts(settings, dict.fromkeys(existing, 0))
-
-
-def _check_codes(outcomes: Iterable[Any], verb: str) -> None:
-    for name, code, *_ in outcomes:
-        if code:
-            raise SetupError(f"Kafka refused to {verb} the topic {name}: {for_code(code).__name__}.")
 
 
 @until_known

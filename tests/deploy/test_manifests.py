@@ -91,18 +91,30 @@ def test_kubernetes_asks_for_three_replicas_and_probes_the_port_that_is_set():
     assert f"containerPort: {settings.api_port}" in (DEPLOY / "kubernetes/api.yaml").read_text()
 
 
-def test_three_brokers_get_three_replicas_and_two_must_confirm_a_write(programs, tmp_path):
+def test_three_brokers_get_three_replicas_and_two_must_confirm_a_write_even_while_one_is_down(programs, tmp_path):
     with running_servers(programs, tmp_path, brokers=3) as servers:
-        admin = AdminClient({"bootstrap.servers": servers.env["SIMWARDEN_KAFKA_BOOTSTRAP"]})
-        wait_for(lambda: len(admin.list_topics(timeout=30).brokers) == 3)
-        run_async(ensure_topics(settings_from(servers.env, partitions=1)))
-        names = list(Topics("simwarden").configs())
-        wait_for(lambda: admin.list_topics(timeout=30).topics.keys() >= set(names))
-        topics = admin.list_topics(timeout=30).topics
-        assert {len(topics[name].partitions[0].replicas) for name in names} == {3}
-        for described in admin.describe_configs([ConfigResource("topic", name) for name in names]).values():
-            least = described.result(30)["min.insync.replicas"]
-            assert (least.value, least.source) == ("2", ConfigSource.DYNAMIC_TOPIC_CONFIG.value)
+        admin = AdminClient({"bootstrap.servers": servers.brokers[1].bootstrap})
+
+        def create_and_check(prefix, brokers_up):
+            wait_for(lambda: len(admin.list_topics(timeout=30).brokers) == brokers_up)
+            bootstrap = servers.brokers[1].bootstrap
+            run_async(ensure_topics(settings_from({}, kafka_bootstrap=bootstrap, partitions=1, topic_prefix=prefix)))
+            names = list(Topics(prefix).configs())
+            wait_for(lambda: admin.list_topics(timeout=30).topics.keys() >= set(names))
+            topics = admin.list_topics(timeout=30).topics
+            assert {len(topics[name].partitions[0].replicas) for name in names} == {3}
+            for described in admin.describe_configs([ConfigResource("topic", name) for name in names]).values():
+                least = described.result(30)["min.insync.replicas"]
+                assert (least.value, least.source) == ("2", ConfigSource.DYNAMIC_TOPIC_CONFIG.value)
+
+        create_and_check("whole", brokers_up=3)
+        servers.brokers[3].stop()
+        create_and_check("degraded", brokers_up=2)
+
+
+def test_more_replicas_than_brokers_are_refused_with_what_to_do(env):
+    with pytest.raises(SetupError, match=r"too few brokers for 3 replicas.*SIMWARDEN_REPLICAS"):
+        run_async(ensure_topics(settings_from(env, replicas=3)))
 
 
 def test_compose_publishes_only_the_api_and_only_on_loopback():
