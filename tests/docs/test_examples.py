@@ -18,8 +18,7 @@ from tests.docs.pages import PAGES, ROOT
 from tests.support.stack import SIMWARDEN, Process, variables
 from tests.support.waiting import wait_for
 
-# Their commands are benchmarks, or replace an installation. tests/recovery runs the latter.
-ELSEWHERE = ("docs/performance.md", "docs/sizing.md", "docs/recovery.md")
+BENCHMARKS = ("docs/performance.md", "docs/sizing.md")
 JOIN = "set -a; . ~/.local/share/simwarden/demo/env; set +a"
 PRELUDE = r"""
 set -euo pipefail
@@ -78,7 +77,7 @@ def run(reader, tmp_path):
     return run_script
 
 
-@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if name not in ELSEWHERE and script_of(page)])
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if name not in BENCHMARKS and script_of(page)])
 def test_a_page_works_as_written(run, name):
     # A README stands alone. The guides assume the line that docs/embedded-stack.md gives.
     done = run(f"{JOIN if name.startswith('docs/') else ''}\n{script_of(PAGES[name])}")
