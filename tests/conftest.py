@@ -9,6 +9,7 @@ import pytest
 
 from deploy.stack.downloads import fetch_programs
 from deploy.stack.folder import claim_folder
+from deploy.stack.kafka import Kafka as Broker
 from deploy.stack.servers import running_stack
 from deploy.stack.settings import DownloadSettings, load_download_settings
 from schemas.settings import PREFIX, Settings, SetupError
@@ -18,6 +19,9 @@ from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_
 _DOWNLOADS = pytest.StashKey[DownloadSettings]()
 _PROCESSES = pytest.StashKey[list[Process]]()
 _SHOWN_LOG_CHARACTERS = 8000
+
+# A test's broker ends long before Java's optimising compiler has earned the time that it takes.
+Broker.java_options += ("-XX:TieredStopAtLevel=1",)
 
 
 def pytest_configure(config):

@@ -49,6 +49,7 @@ class Kafka(Server):
     """`properties` is read at each start, so a caller may add listeners, or join several nodes in a cluster."""
 
     ready_line = "Kafka Server started"
+    java_options: tuple[str, ...] = _JAVA_OPTIONS
 
     def __init__(self, programs: Programs, folder: DataFolder, node_id: int = 1) -> None:
         super().__init__("kafka" if node_id == 1 else f"kafka-{node_id}", programs, folder)
@@ -72,6 +73,6 @@ class Kafka(Server):
 
     def _java(self, home: Path, *arguments: str) -> Child:
         (home / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
-        java = (self._programs.bin / "java", *_JAVA_OPTIONS, "-cp", self._programs.kafka_jars / "*")
+        options = [*self.java_options, "-cp", str(self._programs.kafka_jars / "*")]
         # Java decodes file names by the locale, and in plain C it cannot open a Chinese one.
-        return self._execute([*java, *arguments, "server.properties"], home, locale="C.UTF-8")
+        return self._execute([self._programs.bin / "java", *options, *arguments, "server.properties"], home, "C.UTF-8")
