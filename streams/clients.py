@@ -17,6 +17,9 @@ from streams.security import explain_failure, security_options
 log = structlog.get_logger(__name__)
 
 REQUEST_TIMEOUT_S = 30
+# A member commits before it rejoins. If that outlasts this, it is expelled and fenced, and its restart begins the next
+# rebalance. aiokafka would allow only the session's length. Those who have rejoined wait for it within one request.
+_REBALANCE_TIMEOUT_S = REQUEST_TIMEOUT_S - 5
 
 _Client = TypeVar("_Client", AIOKafkaConsumer, AIOKafkaProducer, AIOKafkaAdminClient)
 
@@ -54,6 +57,7 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
         # A partition that missed one fetch waits for that fetch to end, so this bounds its delay.
         "fetch_max_wait_ms": 100,
         "session_timeout_ms": int(settings.session_timeout_s * 1000),
+        "rebalance_timeout_ms": _REBALANCE_TIMEOUT_S * 1000,
         # Members learn of a rebalance from their heartbeats.
         "heartbeat_interval_ms": min(500, int(settings.session_timeout_s * 300)),
     }

@@ -1,5 +1,6 @@
 """`simwarden`, with the fault that FAULT names built into its card worker."""
 
+import asyncio
 import itertools
 import os
 import signal
@@ -37,6 +38,18 @@ def freeze_with_work_in_hand():
             os.kill(os.getpid(), signal.SIGSTOP)
 
     Worker.process = freeze
+
+
+def slow_handover():
+    """The commit that begins a rebalance takes two sessions, as it can when Kafka is slow."""
+    suspend = Worker.suspend
+
+    async def dawdle(worker):
+        if worker.positions():
+            await asyncio.sleep(2 * float(os.environ["SIMWARDEN_SESSION_TIMEOUT_S"]))
+        await suspend(worker)
+
+    Worker.suspend = dawdle
 
 
 def bug_in_a_rule():

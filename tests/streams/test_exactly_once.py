@@ -112,6 +112,18 @@ def test_a_worker_that_wakes_after_losing_its_partitions_writes_nothing(kafka, s
     assert successor.poll() is None
 
 
+def test_a_worker_that_is_slow_to_hand_over_keeps_its_place(kafka, spawn_faulty, spawn):
+    stream = Stream(kafka)
+    slow = spawn_faulty("slow_handover", **WORKER).wait_ready()
+    stream.wave()
+    kafka.wait_until_processed()
+    spawn("cards", **WORKER).wait_ready()
+    stream.wave()
+    stream.check()
+    assert slow.poll() is None
+    assert "member_id was not recognized" not in slow.log()
+
+
 def test_batches_that_are_dropped_repeated_or_late(kafka, spawn_faulty):
     stream = Stream(kafka)
     worker = spawn_faulty("unreliable_delivery", **WORKER).wait_ready()
