@@ -27,7 +27,8 @@ async def test_commands_go_before_polls_which_keep_a_share_of_the_rate(gateway, 
     await gateway.ended(5)
     for card_id in ids("c", 80):
         gateway.command(command(card_id=card_id))
-    await async_wait_for(lambda: len(sandbox.calls(kind="command")) == 80)
+    # Asking the sandbox would block the gateway's loop, and change the shares.
+    await async_wait_for(lambda: list(gateway.outcomes().values()).count("command_result") == 80)
     calls = sandbox.calls()
     assert 8 <= "".join(call["kind"][0] for call in calls).strip("r").count("r") <= 40
     assert most_within(calls, 1.5) <= 1.5 * 50 + 12

@@ -4,7 +4,7 @@ import itertools
 import json
 from datetime import UTC, datetime
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from xxhash import xxh64_intdigest
 
@@ -82,11 +82,15 @@ class Kafka:
         assert not errors
 
     def records(self, topic):
-        """Every committed record so far, as far as it has been fetched."""
+        """What was committed before the first call, and as much of the rest as has been fetched."""
         if topic not in self._readers:
             reader = Consumer(self._config | {"group.id": "test", "enable.auto.commit": False, "fetch.wait.max.ms": 20})
-            reader.assign([TopicPartition(topic, number, 0) for number in range(self.partitions)])
+            logs = [TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(self.partitions)]
+            reader.assign(logs)
             self._readers[topic] = (reader, [], [])
+            # The reader's own ends stop short of an open transaction.
+            spans = _answer(lambda: [reader.get_watermark_offsets(log, 10) for log in logs])
+            wait_for(lambda: self._has_read(topic, [end if start < end else 0 for start, end in spans]))
         reader, records, _ = self._readers[topic]
         while fetched := reader.consume(10_000, 0.03):
             assert not any(record.error() for record in fetched)
