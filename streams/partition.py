@@ -209,7 +209,7 @@ class Partition:
         async with self._committing:
             if self._processor is None or self._writer is None or not self._has_work:
                 return
-            self._has_work = self._is_full = False
+            self._has_work = self._is_full = self._in_backlog = False
             self._outputs.patience_s = inf
             offset, self._routing = self.offset, self._routes()
             records = self._changelog.snapshot(self._shards, offset) | self._outputs.waiting
