@@ -19,14 +19,18 @@ class Sessions:
     database: Database
     admin_token: str
 
-    async def open(self, name: str, *, is_link: bool = False) -> tuple[str, datetime]:
-        """The secret, which is not stored, and when it expires."""
+    async def open(self, name: str, *, token: bytes | None = None, is_link: bool = False) -> tuple[str, datetime]:
+        """The secret, which is not stored, and when it expires.
+
+        Give the `token` that was shown: a process may still trust a revoked one whose name has gone to another.
+        """
         secret = secrets.token_urlsafe(32)
         async with self.database.connection() as connection:
             expires_at = await sql.add_console_session(
                 connection,
                 digest=self._digest(secret),
                 name=name,
+                token_digest=token and digest(token),
                 is_admin=name == ADMIN_NAME,
                 is_link=is_link,
                 lasts_s=LINK_LASTS_S if is_link else SESSION_LASTS_S,

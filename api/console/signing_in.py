@@ -9,6 +9,7 @@ from api.console.forms import read_form
 from api.console.pages import PAGES
 from api.console.rendering import render_to
 from api.services import Services
+from stores.refusals import NotFoundError
 
 
 async def sign_in(services: Services, request: Request) -> Response:
@@ -17,17 +18,22 @@ async def sign_in(services: Services, request: Request) -> Response:
         return _form(request)
     form = await read_form(request)
     cookies.check_csrf(request, form.get("csrf", ""))
-    if code := form.get("code"):
+    code, token = form.get("code"), form.get("token", "").strip().encode()
+    refusal = "spent_link" if code else "wrong_token"
+    if code:
         identity = await services.sessions.redeem(code)
         caller = Caller(**identity) if identity else None
     else:
-        caller = await holder_of(form.get("token", "").strip().encode(), services)
+        caller = await holder_of(token, services)
     if caller is None:
-        return _form(request, "spent_link" if code else "wrong_token")
+        return _form(request, refusal)
     if not caller.may("viewer"):
         return _form(request, "publisher")
+    try:
+        secret, _ = await services.sessions.open(caller.name, token=None if code else token)
+    except NotFoundError:
+        return _form(request, refusal)
     await services.sessions.close(cookies.secret_of(request))
-    secret, _ = await services.sessions.open(caller.name)
     response = RedirectResponse(_destination(request), 303)
     cookies.keep_secret(request, response, secret)
     return response

@@ -1,8 +1,10 @@
--- name: add_console_session(digest, name, is_admin, is_link, lasts_s)$
+-- name: add_console_session(digest, name, token_digest, is_admin, is_link, lasts_s)$
 -- Adds none for a token that has just been revoked.
 INSERT INTO console_sessions (digest, token_id, is_link, expires_at)
 SELECT :digest, holder.id, :is_link, now() + make_interval(secs => :lasts_s)
-FROM (SELECT (SELECT id FROM tokens WHERE name = :name AND revoked_at IS NULL)) AS holder (id)
+FROM (SELECT (
+    SELECT id FROM tokens WHERE name = :name AND revoked_at IS NULL AND digest = coalesce(:token_digest::bytea, digest)
+)) AS holder (id)
 WHERE holder.id IS NOT NULL OR :is_admin
 RETURNING expires_at;
 

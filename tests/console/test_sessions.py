@@ -74,6 +74,16 @@ def test_a_session_works_in_any_process_until_it_ends(api, other_api, shared_env
     assert old.get("/devices").status == 303
 
 
+def test_a_revoked_token_cannot_sign_in_as_the_next_holder_of_its_name(api, other_api):
+    old, visitor = api.as_role("viewer", "rotated").token, Visitor(other_api)
+    Api(other_api.url, old).get("/api/me").expect(200)
+    api.delete(f"{TOKENS}/rotated").expect(200)
+    new = api.as_role("admin", "rotated").token
+
+    assert visitor.sign_in(token=old).status == 403
+    assert visitor.sign_in(token=new).status == 303
+
+
 def test_a_link_works_once_across_processes_and_expires(api, other_api, shared_env):
     def code():
         return api.post("/api/admin/sign-in-links").expect(200)["path"].partition("#")[2]
