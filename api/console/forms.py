@@ -21,6 +21,7 @@ Given = ImmutableMultiDict[str, str]
 Kind = Literal["text", "secret", "integer", "number", "boolean", "choice", "time", "lines", "integers", "object"]
 
 _FORMATS: dict[str, Kind] = {"date-time": "time", "password": "secret"}
+_BOOLEAN = TypeAdapter(bool)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Field:
         """The value for a JSON body. What does not convert stays text, for the API to refuse by name."""
         text = given.get(self.name, "")
         if self.kind == "boolean":
-            return text == "true"
+            # An unticked box sends nothing.
+            return _boolean(text) if text else None if self.nullable else False
         if self.kind in ("lines", "integers"):
             lines = [line.strip("\t\r") for each in given.getlist(self.name) for line in each.split("\n")]
             return [_number(line) if self.kind == "integers" else line for line in lines if line] or None
@@ -49,6 +51,13 @@ class Field:
         if self.kind == "time":
             return f"{text}{':00' * (text.count(':') == 1)}+08:00"
         return _number(text) if self.kind in ("integer", "number") else text
+
+
+def _boolean(text: str) -> bool | str:
+    """As a query reads it, so that a list's filter means the same to the buttons above the list."""
+    with suppress(ValueError):
+        return _BOOLEAN.validate_python(text)
+    return text
 
 
 def _number(text: str) -> float | str:

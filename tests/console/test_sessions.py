@@ -124,6 +124,18 @@ def test_a_stop_is_asked_about_again_if_it_has_grown(api, changes):
     assert [entry["outcome"] for entry in api.audit(target="hub")] == ["succeeded"]
 
 
+def test_a_bulk_action_reads_a_filter_as_its_list_does(api, changes):
+    changes.write(card_change("risky", channel="risks", risk=True), card_change("sound", channel="risks"))
+    wait_for(lambda: api.get("/api/cards", channel="risks").data["total"] == 2)
+    visitor = signed_in(api)
+
+    for risk, chosen in (("true", "risky"), ("1", "risky"), ("True", "risky"), ("no", "sound")):
+        reply = visitor.post("/do/bulk_stop", **{"filters.channel": "risks", "filters.risk": risk})
+        cards = api.get(f"/api/admin/bulk/{reply.headers['HX-Redirect'].partition('=')[2]}/cards").data["items"]
+        assert [card["card_id"] for card in cards] == [chosen], risk
+    assert "filters.risk: " in visitor.post("/do/bulk_stop", **{"filters.risk": "maybe"}).text
+
+
 def test_bad_addresses_get_a_page_that_names_the_cause(api):
     visitor = signed_in(api)
     for path, status, cause in (
