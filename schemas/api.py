@@ -51,6 +51,7 @@ class ErrorData(TypedDict):
     errors: NotRequired[list[Problem]]
     event_ids: NotRequired[list[str]]
     id: NotRequired[int]
+    would_stop: NotRequired[dict[str, int]]
 
 
 class Page(TypedDict, Generic[_Data]):

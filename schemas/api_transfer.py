@@ -16,6 +16,9 @@ DecimalMark = Literal["point", "comma"]
 class ImportOptions(Query):
     dry_run: Annotated[bool, Field(description="Check the file and write nothing.")] = False
     skip_bad: Annotated[bool, Field(description="Import the good rows of a file that has bad ones.")] = False
+    max_stops: Annotated[
+        Annotated[int, Field(ge=0)] | None, Field(description="Write nothing if more cards than this would stop.")
+    ] = None
     carrier: Annotated[Name | None, Field(description="For rows that name none.")] = None
     date_order: Annotated[DateOrder | None, Field(description="How to read 01/02/2027.")] = None
     decimal: Annotated[DecimalMark | None, Field(description="The decimal mark, to read 1,024 or 1.024.")] = None

@@ -24,6 +24,7 @@ from api.files import spooled_body
 from api.middleware import reported
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
+from api.routes.transfer import TooManyStopsError
 from api.services import NoAnswerError, Services, within
 from stores.postgres import DatabaseUnavailableError
 
@@ -149,4 +150,7 @@ async def _upload(visit: Visit) -> Response:
         async with spooled_body(visit.request) as file:
             return await operation.invoke(visit.call, body=file, **inputs)
 
-    return render(visit, "import_summary.html", summary=await attempt(import_it()))
+    outcome = await attempt(import_it())
+    if isinstance(outcome, TooManyStopsError):
+        return render(visit, "import_summary.html", summary=outcome.summary, has_grown=True)
+    return render(visit, "import_summary.html", summary=outcome, has_grown=False)

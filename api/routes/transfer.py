@@ -12,11 +12,23 @@ from schemas.api_transfer import ExportQuery, ImportOptions, ImportSummary
 from stores import fleet
 
 
+class TooManyStopsError(ApiError):
+    """`summary` is what a dry run would give now."""
+
+    def __init__(self, summary: ImportSummary) -> None:
+        stops = sum(summary["would_stop"].values())
+        message = f"Nothing was imported. The cards that it would stop are more than max_stops: {stops:,}."
+        super().__init__(Failure.CONFLICT, message, {"would_stop": summary["would_stop"]})
+        self.summary = summary
+
+
 async def import_cards(call: Call, query: ImportOptions, body: Path) -> ImportSummary:
     summary = await import_in_child(call.services.settings, body, query)
-    if summary["bad"] and not (query.skip_bad or query.dry_run):
+    if summary["written"] or query.dry_run:
+        return summary
+    if summary["bad"] and not query.skip_bad:
         raise ApiError(Failure.INVALID, why_refused(summary), {"bad": summary["bad"], "bad_rows": summary["bad_rows"]})
-    return summary
+    raise TooManyStopsError(summary)
 
 
 async def export_cards(call: Call, query: ExportQuery) -> Download:

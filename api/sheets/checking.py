@@ -90,7 +90,8 @@ class Check:
 
     @property
     def may_write(self) -> bool:
-        return self.options.skip_bad or not self.ledger.count("bad")
+        is_within = self.options.max_stops is None or self._stops.total() <= self.options.max_stops
+        return is_within and (self.options.skip_bad or not self.ledger.count("bad"))
 
     def summary(self, written: bool = False) -> ImportSummary:
         return {

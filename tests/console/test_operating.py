@@ -80,6 +80,34 @@ def test_an_import_in_chinese_and_a_file_that_is_saved_meanwhile(open_console, e
     assert "ERR_UPLOAD_FILE_CHANGED" in errors.pop()
 
 
+def test_an_import_asks_again_if_it_would_stop_more_than_it_showed(system, open_console):
+    def set_pool(limit_mb, allowance):
+        package = {"package_id": "p", "limit_mb": limit_mb, "used_mb": 50}
+        system.api.publish(event("device", device_id="well", packages=[package]))
+        wait_for(lambda: (system.api.device("well") or {}).get("allowance") == allowance)
+
+    system.sandbox.set_cards([{"iccid": iccid("late")}])
+    header = "card_id,ICCID,carrier,channel,device_id,status,real_name_status"
+    file = f"{header}\nlate,{iccid('late')},cmcc,late,well,active,1"
+    set_pool(90, "ok")
+    page = open_console("operator")
+    page.goto("/import")
+    page.locator("#file").set_input_files({"name": "cards.csv", "mimeType": "text/csv", "buffer": file.encode()})
+    press(page, "Check the file")
+    expect(page.locator("#import-it [name=max_stops]")).to_have_value("0")
+
+    set_pool(50, "traffic_exhausted")
+    page.locator("#import-it button").click()
+    expect(page.locator("#summary")).to_contain_text("The count has risen since you were asked.")
+    refused = system.api.request("POST", "/api/import?max_stops=0", file.encode())
+    assert (refused.status, refused.data) == (409, {"would_stop": {"traffic_exhausted": 1}})
+    assert system.api.card("late") is None
+
+    press(page, "Import 1 and stop 1")
+    expect(page.get_by_role("heading", name="Imported")).to_be_visible()
+    wait_for(lambda: system.stopped("late") == 1)
+
+
 def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
     system.add("nameless", channel="names")
     system.sandbox.set_card(iccid("nameless"), verified=False)
