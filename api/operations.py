@@ -4,13 +4,12 @@ It is ours because spectree validates a body only under one content type, reads 
 has its own shape of error. An `Operation` under /api always checks the token.
 """
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qs, unquote
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
@@ -86,7 +85,7 @@ class Operation:
             return result
 
     def read_path(self, given: Sequence[Any]) -> list[Any]:
-        """With the next two, this validates what `invoke` takes. Each raises `ApiError`."""
+        """With `read_query` and `read_body`, this validates what `invoke` takes. Each raises `ApiError`."""
         if len(given) != len(self.parameters):
             raise ApiError(Failure.INVALID, f"Give exactly these: {', '.join(self.parameters) or 'no id'}")
         named = zip(self.parameters.items(), given, strict=True)
@@ -95,6 +94,17 @@ class Operation:
     def read_query(self, given: Mapping[str, Any]) -> dict[str, Any]:
         query = _validate("", self.query.model_validate, given)
         return {"query": query} if self.query.model_fields else {}
+
+    def query_of(self, request: Request) -> dict[str, Any]:
+        """What `read_query` takes."""
+        try:
+            given = parse_qs(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
+        except UnicodeError:
+            raise ApiError(Failure.MALFORMED, "The query should be percent-encoded UTF-8.") from None
+        for name, values in given.items():
+            if len(values) > 1 and name not in self.query.repeatable:
+                raise ApiError(Failure.INVALID, f"{name[:64]}: Input should be given once")
+        return {name: values if name in self.query.repeatable else values[0] for name, values in given.items()}
 
     def read_body(self, given: bytes) -> dict[str, Any]:
         if self.body is None:
@@ -106,7 +116,7 @@ class Operation:
         # Also here, so that a caller who may not do this cannot make us read a body.
         call.caller.require(self.least_role)
         values = self.read_path([_decoded(name, request.path_params[name]) for name in self.parameters])
-        inputs = self.read_query(_query_values(request))
+        inputs = self.read_query(self.query_of(request))
         if self.upload:
             inputs["body"] = await until_sent.enter_async_context(spooled_body(request))
         elif self.body is not None:
@@ -144,14 +154,3 @@ def _decoded(name: str, encoded: str) -> str:
         return unquote(encoded, errors="strict")
     except UnicodeError:
         raise ApiError(Failure.MALFORMED, f"{name}: Input should be percent-encoded UTF-8") from None
-
-
-def _query_values(request: Request) -> dict[str, str]:
-    try:
-        pairs = parse_qsl(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
-    except UnicodeError:
-        raise ApiError(Failure.MALFORMED, "The query should be percent-encoded UTF-8.") from None
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise ApiError(Failure.INVALID, f"{name[:64]}: Input should be given once")
-    return dict(pairs)

@@ -1,7 +1,7 @@
 """The HTTP API's queries and replies."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NotRequired, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
@@ -65,6 +65,8 @@ class Query(BaseModel):
     """A misspelt filter must not quietly match everything, so unknown parameters are refused."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+    # The parameters that are lists, and so may be given more than once.
+    repeatable: ClassVar[tuple[str, ...]] = ()
 
 
 class Body(BaseModel):
@@ -110,6 +112,8 @@ _Status = Literal["0", "1", "unknown"]
 
 
 class CardFilters(Query):
+    repeatable = ("device_ids",)
+
     q: Annotated[
         Annotated[Line, AfterValidator(str.strip)] | None,
         Field(description="A card's id, phone number or IMEI, or its ICCID or at least the last 4 digits of that."),
@@ -124,6 +128,10 @@ class CardFilters(Query):
     msisdn: Line | None = None
     imei: Line | None = None
     device_id: Name | None = None
+    device_ids: Annotated[
+        Annotated[list[Name], Field(min_length=1, max_length=MAX_PAGE_SIZE, fail_fast=True)] | None,
+        Field(description="The cards of any of these devices. In a query, give it once for each."),
+    ] = None
     carrier: Name | None = None
     channel: Name | None = None
     category: Category | None = None

@@ -43,6 +43,11 @@ def _selection(body: Body) -> Body:
     return body if "filters" in body else body | {"all": True}
 
 
+def _of_devices(body: Body) -> Body:
+    """With no device ticked the API refuses it, so this never means every card."""
+    return {"filters": {"device_ids": body.get("device_ids", [])}}
+
+
 def _correction(body: Body) -> Body:
     rest = {name: value for name, value in body.items() if name != "package_id"}
     return rest | {"used_mb": {body.get("package_id", ""): body.get("used_mb")}}
@@ -88,6 +93,7 @@ _RETENTION = "retention_days batch_size enabled"
 _TRIGGER, _ITEMS = "/api/admin/polling-manual-trigger", "/api/admin/polling-priority-items"
 _RECEIVERS, _GUARD, _BULK = "/api/admin/polling-alert-receivers", "/api/admin/guard", "/api/admin/bulk"
 _preview = partial(Action, shape=_selection, leads_to="/bulk-operation")
+_preview_of_devices = partial(_preview, own_fields=(Field("device_ids", "lines"),), shape=_of_devices, at_once=True)
 _redrive = partial(Action, "POST /api/admin/dead-letters/redrive", review=reviews.redrive, shows_result=True)
 _release = Action(f"POST {_GUARD}/release", review=reviews.release, is_grave=True)
 
@@ -103,6 +109,8 @@ ACTIONS: dict[str, Action] = {
     "leave_shadow": Action("POST /api/admin/shadow/leave", review=reviews.shadow_exit, is_grave=True),
     "bulk_stop": _preview(f"POST {_BULK}/stop/preview", at_once=True),
     "bulk_start": _preview(f"POST {_BULK}/start/preview", at_once=True),
+    "bulk_stop_devices": _preview_of_devices(f"POST {_BULK}/stop/preview"),
+    "bulk_start_devices": _preview_of_devices(f"POST {_BULK}/start/preview"),
     "bulk_adopt": _preview(
         f"POST {_BULK}/adopt/preview", "reason filters.channel filters.allowance filters.real_name_status"
     ),

@@ -18,7 +18,7 @@ CARDS = Table(
     "q network_status stop_reason real_name_status allowance channel carrier category label device_id risk",
     key="card_id",
     page_size=50,
-    is_selectable=True,
+    ticked_as="card_ids",
 )
 MEMBERS = Table(
     "members",
@@ -34,6 +34,7 @@ DEVICES = Table(
     "allowance realname_policy",
     key="device_id",
     page_size=50,
+    ticked_as="device_ids",
 )
 EXPIRING = Table(
     "expiring",

@@ -163,7 +163,7 @@ PAGES = [
     Page("/search", "cards", _search),
     Page("/cards", "cards", _of(lists.CARDS), "cards.html", "fleet", refresh_s=None),
     Page("/card", "card", _card, "card.html", under="cards", refresh_s=2),
-    Page("/devices", "devices", _of(lists.DEVICES), group="fleet", refresh_s=None),
+    Page("/devices", "devices", _of(lists.DEVICES), "devices.html", "fleet", refresh_s=None),
     Page("/device", "device", _device, "device.html", under="devices", refresh_s=3),
     Page("/import", "import", _import, "import.html", "fleet", refresh_s=None, needs="POST /api/import"),
     Page("/bulk", "bulk", _of(lists.BULK), group="fleet"),

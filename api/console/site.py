@@ -134,7 +134,8 @@ async def _converse(step: Callable[[Dialog], Awaitable[Response]], visit: Visit)
 
 
 async def _export(visit: Visit) -> Response:
-    download = await visit.read("GET /api/export", **visit.request.query_params)
+    route = "GET /api/export"
+    download = await visit.read(route, **visit.operations[route].query_of(visit.request))
     response: Response = await visit.request.state.until_sent.enter_async_context(download.response())
     return response
 

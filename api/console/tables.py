@@ -45,7 +45,8 @@ class Table:
     # What tells one row from another, so that a refresh never moves a focused button to a different one.
     key: str = "id"
     page_size: int = 25
-    is_selectable: bool = False
+    # The name under which the keys of the ticked rows are sent. Without one, rows cannot be ticked.
+    ticked_as: str | None = None
 
     @property
     def columns(self) -> list[Column]:

@@ -44,7 +44,7 @@ WITH forgotten AS (DELETE FROM imported_cards WHERE card_id = ANY(:ids::text[]))
      unused AS (DELETE FROM usage_days WHERE card_id = ANY(:ids::text[]))
 DELETE FROM cards WHERE card_id = ANY(:ids::text[]);
 
--- name: page_of_cards(limit, offset, after, q, q_iccid, iccid, msisdn, imei, label, device_id, carrier, channel, category, realname_policy, stop_reason, allowance, real_name_status, network_status, risk, standalone)^
+-- name: page_of_cards(limit, offset, after, q, q_iccid, iccid, msisdn, imei, label, device_id, device_ids, carrier, channel, category, realname_policy, stop_reason, allowance, real_name_status, network_status, risk, standalone)^
 -- A null filter matches everything. Each call is planned for its own values, so those terms cost nothing.
 -- The ICCIDs are patterns, written backwards. A status of -1 is the unknown one. With `after`, nothing is counted.
 WITH faceted AS NOT MATERIALIZED (
@@ -81,11 +81,12 @@ WITH faceted AS NOT MATERIALIZED (
       AND (:imei::text IS NULL OR imei = :imei)
       AND (:label::text IS NULL OR labels @> ARRAY[:label::text])
       AND (:device_id::text IS NULL OR device_id = :device_id)
+      AND (:device_ids::text[] IS NULL OR device_id = ANY(:device_ids))
 ), counted AS NOT MATERIALIZED (
     -- Filters that can match most of the fleet are counted ahead.
     SELECT cards FROM faceted WHERE NOT is_card AND label = coalesce(:label, chr(9))
 )
 SELECT CASE WHEN :after IS NOT NULL THEN NULL
-            WHEN num_nonnulls(:q, :iccid, :msisdn, :imei, :device_id) > 0 THEN (SELECT count(*) FROM matches)
+            WHEN num_nonnulls(:q, :iccid, :msisdn, :imei, :device_id, :device_ids) > 0 THEN (SELECT count(*) FROM matches)
             ELSE (SELECT coalesce(sum(cards), 0)::bigint FROM counted) END AS total,
        ARRAY(SELECT card_id FROM matches ORDER BY card_id LIMIT :limit OFFSET :offset) AS ids;

@@ -31,6 +31,15 @@ def test_each_filter(api, listed, name, value):
     assert ids(api, **{name: value}) == ["list-4"]
 
 
+def test_the_cards_of_several_devices(api, changes):
+    devices = {"of-a": "a,b", "of-b": "b", "of-c": "a"}
+    changes.write(*(card_change(card_id, device_id=device_id) for card_id, device_id in devices.items()))
+    wait_for(lambda: all(map(api.card, devices)))
+
+    page = api.get("/api/cards?device_ids=a,b&device_ids=b&device_ids=none").expect(200)
+    assert ([card["card_id"] for card in page["items"]], page["total"]) == (["of-a", "of-b"], 2)
+
+
 def test_filters_combine_and_read_values_as_events_do(api, listed):
     assert ids(api, risk="true", network_status=1) == []
     assert ids(api, stop_reason="") == ["list-0", "list-1", "list-2", "list-3"]
@@ -93,6 +102,7 @@ def test_paging(api, listed):
         ("carier=cmcc", 422, "carier: "),
         ("%00=1", 422, "\0: "),
         ("carrier=a&carrier=b", 422, "carrier: Input should be given once"),
+        ("device_ids=", 422, "device_ids"),
         ("carrier=%ff", 400, "The query should be"),
     ],
 )

@@ -170,6 +170,37 @@ def test_a_bulk_stop_takes_the_ticked_cards_or_else_the_filtered_ones(system, op
     assert system.stopped("bulk") == 1
 
 
+def test_the_cards_of_ticked_devices_or_of_one_are_exported_and_stopped(system, open_console):
+    def exported(control):
+        with page.expect_download() as export:
+            page.get_by_role(control, name="Export CSV").click()
+        return [line.split(",")[0].strip('"') for line in export.value.path().read_text().splitlines()[1:]]
+
+    for name in ("van", "bus", "tram"):
+        system.api.publish(event("device", device_id=name))
+        system.add(f"{name}-a", f"{name}-b", channel="depot", device_id=name)
+        wait_for(lambda name=name: system.api.device(name))
+    assert "device_ids: " in signed_in(system.api).post("/do/bulk_stop_devices").text
+    page = open_console("operator")
+    page.goto("/devices")
+    expect(page.get_by_role("button", name="Preview a stop")).to_be_disabled()
+    for name in ("van", "bus"):
+        page.get_by_role("checkbox", name=name, exact=True).check()
+    assert exported("button") == ["bus-a", "bus-b", "van-a", "van-b"]
+    press(page, "Preview a stop")
+    press(page, "Go ahead")
+    agree(page, "This stops 4 cards.")
+    wait_for(lambda: system.api.get("/api/cards", channel="depot", network_status=0).data["total"] == 4)
+    assert system.stopped("depot") == 4
+
+    page.goto(page_of("van", "device"))
+    assert exported("link") == ["van-a", "van-b"]
+    press(page, "Preview a start")
+    press(page, "Go ahead")
+    agree(page, "This starts 2 cards.")
+    wait_for(lambda: system.api.get("/api/cards", channel="depot", network_status=1).data["total"] == 4)
+
+
 def test_forms_keep_what_was_typed_and_change_only_what_was_changed(system, open_console):
     page = open_console("operator")
     page.goto("/configs")

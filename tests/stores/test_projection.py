@@ -54,6 +54,6 @@ async def test_a_writer_paused_in_its_transaction_loses_its_locks(settings, data
     ("query", "columns", "state"), [(CardQuery, CardColumns, CardState), (DeviceQuery, DeviceColumns, DeviceState)]
 )
 def test_every_filter_is_a_column_and_a_field_of_the_state(query, columns, state):
-    filters = query.model_fields.keys() - Paging.model_fields.keys() - {"q", "label"}
+    filters = query.model_fields.keys() - Paging.model_fields.keys() - {"q", "label", "device_ids"}
     assert filters <= set(columns.__struct_fields__)
     assert set(columns.__struct_encode_fields__) - {"mismatch_reason"} <= state.__required_keys__

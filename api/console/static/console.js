@@ -98,9 +98,10 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("change", ({ target }) => {
   if (!target.closest(".tick")) return;
-  const boxes = [...document.querySelectorAll(".tick [name=card_ids]")];
+  const boxes = [...document.querySelectorAll(".tick [name]")];
   if (target.id === "tick-all") for (const box of boxes) box.checked = target.checked;
   const count = boxes.filter((box) => box.checked).length;
   const label = document.getElementById("ticked");
   label.textContent = count ? label.dataset.some.replace("#", count) : label.dataset.none;
+  document.getElementById("needs-ticks")?.toggleAttribute("disabled", !count);
 });
