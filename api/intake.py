@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
 import structlog
 
 from api.registration import unregistered
@@ -14,7 +16,7 @@ from api.replies import ApiError, Failure
 from api.services import Services
 from api.splitting import BrokenBodyError
 from schemas import metrics
-from schemas.api import Problem, Subject
+from schemas.api import AcceptedAction, Problem, Subject
 from schemas.parsing import RefusedError, check_not_ahead, parse_event, subject
 from streams.publisher import PublishError
 
@@ -44,6 +46,12 @@ async def accept(services: Services, records: Iterable[bytes]) -> list[str]:
     await _check_registered(services, events)
     await _publish(services, events)
     return [event.event_id for event in events]
+
+
+async def accept_new(services: Services, event: dict[str, Any]) -> AcceptedAction:
+    """For an event that a route makes. This gives it its id."""
+    (event_id,) = await accept(services, [msgspec.json.encode({"event_id": uuid.uuid4().hex} | event)])
+    return {"event_id": event_id}
 
 
 def not_registered(kind: Subject, subject_id: str) -> str:

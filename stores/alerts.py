@@ -20,7 +20,7 @@ from schemas.alerts import (
     RuleState,
 )
 from schemas.api import Page
-from stores.postgres import Connection, Database, sql
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import FullError, NotFoundError
 
 _SUBJECT = {"metric", "task_type", "channel", "enabled"}
@@ -132,7 +132,7 @@ async def history(database: Database, query: AlertQuery) -> Page[AlertEntry]:
         total, ids = await sql.page_of_alerts(connection, **query.bounds(), **query.filters())
         sent: defaultdict[int, list[Delivery]] = defaultdict(list)
         async for row in sql.deliveries_of(connection, ids=ids):
-            sent[row["alert_id"]].append(cast(Delivery, {name: row[name] for name in Delivery.__annotations__}))
+            sent[row["alert_id"]].append(shaped(Delivery, row))
         alerts = await alerts_of(connection, ids)
     return query.page_of([AlertEntry(**alert, deliveries=sent[alert["id"]]) for alert in alerts], total)
 
@@ -140,8 +140,8 @@ async def history(database: Database, query: AlertQuery) -> Page[AlertEntry]:
 async def alerts_of(connection: Connection, ids: list[int]) -> list[Alert]:
     alerts = []
     async for row in sql.alerts_of(connection, ids=ids):
-        known = json.loads(row["rule"]) | dict(row) | {"status": "resolved" if row["resolved_at"] else "firing"}
-        alerts.append(cast(Alert, {name: known[name] for name in Alert.__annotations__}))
+        status = "resolved" if row["resolved_at"] else "firing"
+        alerts.append(shaped(Alert, json.loads(row["rule"]) | dict(row), status=status))
     return alerts
 
 

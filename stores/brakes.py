@@ -1,13 +1,13 @@
 """The brakes that operators set: shadow mode, and the guard's raises and releases. They travel in the controls."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 from schemas.api_safety import MAX_RAISES, BudgetRaise, NewRaise, ShadowSwitch
 from schemas.controls import MAX_CHANNELS
 from schemas.safety import Budget, Safety
 from stores.controls import changing_controls, read_safety
-from stores.postgres import Connection, Database, sql
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import FullError, NotFoundError
 
 
@@ -43,21 +43,21 @@ async def release(database: Database, budgets: Sequence[Budget]) -> None:
 async def raises(database: Database) -> list[BudgetRaise]:
     """Those in force or still to come, oldest first."""
     async with database.connection() as connection:
-        return [_raise(row) async for row in sql.budget_raises(connection)]
+        return [shaped(BudgetRaise, row) async for row in sql.budget_raises(connection)]
 
 
 async def add_raise(database: Database, wanted: NewRaise, actor: str) -> BudgetRaise:
     async with changing_controls(database) as connection:
         if len([row async for row in sql.budget_raises(connection)]) >= MAX_RAISES:
             raise FullError("raises", MAX_RAISES)
-        return _raise(await sql.add_budget_raise(connection, actor=actor, **dict(wanted)))
+        return shaped(BudgetRaise, await sql.add_budget_raise(connection, actor=actor, **dict(wanted)))
 
 
 async def remove_raise(database: Database, raise_id: int) -> BudgetRaise:
     async with changing_controls(database) as connection:
         if (row := await sql.remove_budget_raise(connection, id=raise_id)) is None:
             raise NotFoundError("raise", raise_id)
-        return _raise(row)
+        return shaped(BudgetRaise, row)
 
 
 async def drop_ended_raises(database: Database) -> None:
@@ -70,7 +70,3 @@ async def drop_ended_raises(database: Database) -> None:
 
 async def _switches(connection: Connection) -> list[ShadowSwitch]:
     return [cast(ShadowSwitch, dict(row)) async for row in sql.shadow_switches(connection)]
-
-
-def _raise(row: Any) -> BudgetRaise:
-    return cast(BudgetRaise, {name: row[name] for name in BudgetRaise.__annotations__})

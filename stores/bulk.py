@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -20,13 +20,12 @@ from schemas.api_bulk import (
     Verdict,
 )
 from stores.bulk_feed import CHUNK
-from stores.listings import LISTINGS
-from stores.postgres import Connection, Database, sql
+from stores.fleet import card_ids_after
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import ConflictError, FullError, NotFoundError
 
 MAX_OPEN = 50
 PREVIEW_LASTS_S = 15 * 60
-_IDS_AT_ONCE = 20_000
 _SAMPLE = 10
 # Any other outlook is the cause of a refusal.
 _VERDICTS: dict[str, Verdict] = {"change": "change", "starts": "change", "already": "already"}
@@ -105,12 +104,11 @@ async def _selected(connection: Connection, kind: BulkKind, selection: Selection
     if selection.card_ids:
         yield sorted(set(selection.card_ids))
         return
-    filters = selection.filters.model_dump()
-    if kind == "adopt" and filters["stop_reason"] is None:
-        filters["stop_reason"] = "carrier_stopped"
+    filters = selection.filters
+    if kind == "adopt" and filters.stop_reason is None:
+        filters = filters.model_copy(update={"stop_reason": "carrier_stopped"})
     ids = [""]
-    while ids:
-        _, ids = await LISTINGS["card"].page(connection, after=ids[-1], limit=_IDS_AT_ONCE, offset=0, **filters)
+    while ids := await card_ids_after(connection, filters, ids[-1]):
         yield ids
 
 
@@ -154,5 +152,5 @@ def _found(row: Any, bulk_id: int) -> Any:
 
 
 def _bulk(row: Any) -> Bulk:
-    decoded = {"request": msgspec.json.decode(row["request"]), "preview": _outlook(msgspec.json.decode(row["preview"]))}
-    return cast(Bulk, {name: row[name] for name in Bulk.__annotations__} | decoded)
+    request, counts = msgspec.json.decode(row["request"]), msgspec.json.decode(row["preview"])
+    return shaped(Bulk, row, request=request, preview=_outlook(counts))

@@ -14,7 +14,7 @@ import structlog
 from schemas.api import Page
 from schemas.api_cleanup import CleanupConfig, HistoryTable, NewCleanupConfig, Preview, Run, RunQuery
 from stores import history
-from stores.postgres import OUTAGES, Connection, Database, sql
+from stores.postgres import OUTAGES, Connection, Database, shaped, sql
 from stores.refusals import ConflictError, NotFoundError
 
 log = structlog.get_logger(__name__)
@@ -86,14 +86,14 @@ async def start(database: Database, table: HistoryTable | None, actor: str) -> l
 async def latest_runs(database: Database) -> list[Run]:
     """One for each table that has had any."""
     async with database.connection() as connection:
-        return [_run(row) async for row in sql.latest_cleanup_runs(connection)]
+        return [shaped(Run, row) async for row in sql.latest_cleanup_runs(connection)]
 
 
 async def runs(database: Database, query: RunQuery) -> Page[Run]:
     """Newest first."""
     async with database.snapshot() as connection:
         total, ids = await sql.page_of_cleanup_runs(connection, **query.bounds(), **query.filters())
-        return query.page_of([_run(row) async for row in sql.cleanup_runs_of(connection, ids=ids)], total)
+        return query.page_of([shaped(Run, row) async for row in sql.cleanup_runs_of(connection, ids=ids)], total)
 
 
 async def step(database: Database) -> bool:
@@ -146,7 +146,7 @@ async def _add_run(connection: Connection, config: CleanupConfig, actor: str | N
     cutoff = await sql.cleanup_cutoff(connection, retention_days=config.retention_days)
     expected = await history.count_old(connection, config.table_name, cutoff)
     about = config.model_dump(include={"table_name", "batch_size"})
-    return _run(await sql.add_cleanup_run(connection, **about, cutoff=cutoff, expected=expected, actor=actor))
+    return shaped(Run, await sql.add_cleanup_run(connection, **about, cutoff=cutoff, expected=expected, actor=actor))
 
 
 async def _configs(connection: Connection, table: HistoryTable | None = None) -> list[CleanupConfig]:
@@ -158,7 +158,3 @@ async def _find_config(connection: Connection, config_id: int) -> CleanupConfig:
         if config.id == config_id:
             return config
     raise NotFoundError("cleanup config", config_id)
-
-
-def _run(row: Any) -> Run:
-    return cast(Run, {name: row[name] for name in Run.__annotations__})

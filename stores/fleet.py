@@ -26,13 +26,19 @@ async def find_all(database: Database, subject: Subject, ids: Collection[str]) -
 
 async def every_card(database: Database, filters: CardFilters, batch_size: int) -> AsyncIterator[list[Document]]:
     """By id, each as it is when its turn comes. No connection is held while the caller takes its time."""
-    chosen = filters.model_dump(include=set(CardFilters.model_fields))
     ids = [""]
     while ids:
         async with database.connection() as connection:
-            _, ids = await LISTINGS["card"].page(connection, after=ids[-1], limit=_IDS_AT_ONCE, offset=0, **chosen)
+            ids = await card_ids_after(connection, filters, ids[-1])
         for start in range(0, len(ids), batch_size):
             yield await find_all(database, "card", ids[start : start + batch_size])
+
+
+async def card_ids_after(connection: Connection, filters: CardFilters, card_id: str) -> list[str]:
+    """The next of the matching ids, in order. There are no more once it is empty."""
+    chosen = filters.model_dump(include=set(CardFilters.model_fields))
+    _, ids = await LISTINGS["card"].page(connection, after=card_id, limit=_IDS_AT_ONCE, offset=0, **chosen)
+    return list(ids)
 
 
 async def search(database: Database, subject: Subject, query: Paging) -> Page[Document]:

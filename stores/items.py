@@ -1,7 +1,7 @@
 """The record of priority items. A card agent is the truth for one that is running, and reports each change."""
 
 import uuid
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -10,7 +10,7 @@ from schemas.api_items import Item, ItemQuery
 from schemas.fields import TaskType
 from schemas.poll_events import ItemAdded, ItemClosed
 from stores import outbox
-from stores.postgres import Connection, Database, sql
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import ConflictError, NotFoundError
 
 
@@ -63,5 +63,4 @@ async def _find(connection: Connection, item_id: int) -> Item:
 
 
 def _item(row: Any) -> Item:
-    shown = {name: row[name] for name in Item.__annotations__}
-    return cast(Item, shown | {"result": msgspec.json.decode(row["result"] or "null")})
+    return shaped(Item, row, result=msgspec.json.decode(row["result"] or "null"))

@@ -4,12 +4,12 @@ import base64
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from schemas.api import Page
 from schemas.api_letters import Letter, LetterQuery, Redrive, WholeLetter
 from stores.offsets import Moves, move_offsets
-from stores.postgres import Database, sql
+from stores.postgres import Database, shaped, sql
 from stores.refusals import NotFoundError
 
 _PREVIEW_BYTES = 2048
@@ -96,8 +96,7 @@ def _containing(text: str | None) -> str | None:
 
 
 def _letter(row: Any) -> Letter:
-    shown = {name: row[name] for name in Letter.__annotations__}
-    return cast(Letter, shown | {"key": _text(row["key"]), "value": _text(row["value"])})
+    return shaped(Letter, row, key=_text(row["key"]), value=_text(row["value"]))
 
 
 def _text(raw: bytes | None) -> str | None:

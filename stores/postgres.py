@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import aiosql
 import asyncpg
@@ -14,6 +14,8 @@ from schemas.settings import PREFIX, Settings, SetupError
 Connection: TypeAlias = "PoolConnectionProxy[asyncpg.Record]"
 
 sql: Any = aiosql.from_path(Path(__file__).with_name("queries"), "asyncpg", encoding="utf-8")
+
+_Reply = TypeVar("_Reply")
 
 _CONNECT_TIMEOUT_S = 5
 _QUERY_TIMEOUT_S = 30
@@ -63,6 +65,11 @@ class Database:
     async def ping(self) -> None:
         async with self.connection() as connection:
             await sql.ping(connection)
+
+
+def shaped(reply: type[_Reply], row: Any, **converted: Any) -> _Reply:
+    """Only the fields that the TypedDict `reply` declares, so that no other column reaches a caller."""
+    return cast(_Reply, {name: converted[name] if name in converted else row[name] for name in reply.__annotations__})
 
 
 def schema_name(settings: Settings) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from schemas.alerts import MAX_RECEIVERS, Alert, Delivery, NewReceiver, Occasion, Receiver, ReceiverKind
 from stores.alerts import alerts_of, changing_alerts
-from stores.postgres import Connection, Database, sql
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import ConflictError, FullError, NotFoundError
 
 
@@ -116,5 +116,4 @@ def _columns(receiver: NewReceiver) -> dict[str, Any]:
 
 
 def _shown(row: Any) -> Receiver:
-    known = dict(row) | {"host": urlsplit(row["url"]).hostname, "signed": row["secret"] is not None}
-    return cast(Receiver, {name: known[name] for name in Receiver.__annotations__})
+    return shaped(Receiver, row, host=urlsplit(row["url"]).hostname, signed=row["secret"] is not None)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -10,7 +10,7 @@ from schemas.api import Page, Paging
 from schemas.api_tasks import Condition, FailedCard, Task, TaskDetail, TaskQuery, Trigger
 from schemas.fields import TaskType
 from stores.controls import changing_controls
-from stores.postgres import Connection, Database, sql
+from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import ConflictError, FullError, NotFoundError
 
 MAX_ACTIVE_TASKS = 10_000
@@ -94,5 +94,4 @@ async def _find(connection: Connection, task_id: int) -> Task:
 
 
 def _task(row: Any) -> Task:
-    shown = {name: row[name] for name in Task.__annotations__}
-    return cast(Task, shown | {"condition": msgspec.json.decode(row["condition"] or "null")})
+    return shaped(Task, row, condition=msgspec.json.decode(row["condition"] or "null"))

@@ -2,11 +2,10 @@
 
 import hashlib
 import secrets
-from typing import Any, cast
 
 from schemas.api import Page, Paging
 from schemas.api_access import TOKEN_PREFIX, Identity, IssuedToken, NewToken, Token
-from stores.postgres import Database, sql
+from stores.postgres import Database, shaped, sql
 from stores.refusals import ConflictError, FullError, NotFoundError
 
 MAX_ACTIVE_TOKENS = 1000
@@ -27,7 +26,7 @@ async def active(database: Database) -> dict[bytes, Identity]:
 async def search(database: Database, query: Paging) -> Page[Token]:
     """The active ones by name, then the revoked ones, latest first."""
     async with database.snapshot() as connection:
-        tokens = [_token(row) async for row in sql.page_of_tokens(connection, **query.bounds())]
+        tokens = [shaped(Token, row) async for row in sql.page_of_tokens(connection, **query.bounds())]
         return query.page_of(tokens, await sql.count_tokens(connection))
 
 
@@ -41,7 +40,7 @@ async def issue(database: Database, wanted: NewToken, actor: str) -> IssuedToken
         if len(ids) >= MAX_ACTIVE_TOKENS:
             raise FullError("active tokens", MAX_ACTIVE_TOKENS)
         row = await sql.add_token(connection, **wanted.model_dump(), digest=digest(secret.encode()), actor=actor)
-    return {**_token(row), "token": secret}
+    return {**shaped(Token, row), "token": secret}
 
 
 async def revoke(database: Database, name: str, actor: str) -> Token:
@@ -49,8 +48,4 @@ async def revoke(database: Database, name: str, actor: str) -> Token:
         row = await sql.revoke_token(connection, name=name, actor=actor)
     if row is None:
         raise NotFoundError("active token named", repr(name))
-    return _token(row)
-
-
-def _token(row: Any) -> Token:
-    return cast(Token, {name: row[name] for name in Token.__annotations__})
+    return shaped(Token, row)

@@ -1,15 +1,13 @@
 """Cards and devices: their states, their timelines, and manual stops and starts."""
 
-import uuid
 from functools import partial
 from typing import Any, get_args
 
-import msgspec
 from pydantic import TypeAdapter
 from pydantic_core import PydanticCustomError
 
 from api.explanation import explain_card
-from api.intake import accept, not_registered
+from api.intake import accept_new, not_registered
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
 from schemas.api import (
@@ -66,10 +64,8 @@ async def explain(call: Call, card: str) -> Explanation:
 
 
 async def act(subject: Subject, action: Action, call: Call, subject_id: str) -> AcceptedAction:
-    event_id = uuid.uuid4().hex
-    event = {"type": "manual", "event_id": event_id, f"{subject}_id": subject_id, "action": action}
-    await accept(call.services, [msgspec.json.encode(event | {"actor": call.caller.name})])
-    return {"event_id": event_id}
+    event = {"type": "manual", f"{subject}_id": subject_id, "action": action, "actor": call.caller.name}
+    return await accept_new(call.services, event)
 
 
 def _operations(subject: Subject, query: type[Paging], state: Any, states: Any, entries: Any) -> list[Operation]:

@@ -1,17 +1,15 @@
 """Packages and their use: usage by day, expiries, limits, and what a change would stop."""
 
 import time
-import uuid
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from typing import get_args
 
-import msgspec
 from pydantic import TypeAdapter
 
 from agents.rules.cycles import SHANGHAI, day_around, month_around
-from api.intake import accept
+from api.intake import accept_new
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
 from api.routes import channels
@@ -71,10 +69,8 @@ async def set_limit(
 ) -> AcceptedAction:
     # The event would add a package that is not there.
     _check_package(subject, await show(subject, call, subject_id), package_id)
-    event_id = uuid.uuid4().hex
-    event = {"type": "package", "event_id": event_id, f"{subject}_id": subject_id, "package_id": package_id}
-    await accept(call.services, [msgspec.json.encode(event | {"limit_mb": body.limit_mb})])
-    return {"event_id": event_id}
+    event = {"type": "package", f"{subject}_id": subject_id, "package_id": package_id, "limit_mb": body.limit_mb}
+    return await accept_new(call.services, event)
 
 
 async def forecast(subject: Subject, call: Call, subject_id: str, query: Supposition) -> Forecast:
