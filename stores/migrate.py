@@ -39,6 +39,7 @@ async def apply_migrations(settings: Settings, folder: Path = MIGRATIONS) -> lis
 
 async def _apply_missing(connection: "asyncpg.Connection[asyncpg.Record]", schema: str, folder: Path) -> list[str]:
     await ledger.ensure_pogo_sync(connection)
+    await sql.forget_migrations_of_lost_schema(connection, schema=schema)
     applied = await ledger.get_applied_migrations(connection, schema_name=schema)
     known = {migration.id for migration in await ledger.read_migrations(folder, None, schema_name=schema)}
     if newer := applied - known:

@@ -5,6 +5,11 @@ SELECT 1;
 -- Held until the connection closes. The number is arbitrary, and must never change.
 SELECT pg_try_advisory_lock(7369677761726465);
 
+-- name: forget_migrations_of_lost_schema(schema)!
+-- pogo keeps its record outside our schema, so that record outlives a DROP SCHEMA.
+DELETE FROM public._pogo_migration
+WHERE schema_name = :schema::text AND NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = :schema::text);
+
 -- name: lock(name)!
 -- Held until the transaction ends. Installations may share a database, so the schema is part of the name.
 SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ' ' || :name::text, 0));
