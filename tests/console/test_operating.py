@@ -84,7 +84,7 @@ def test_an_import_asks_again_if_it_would_stop_more_than_it_showed(system, open_
     def set_pool(limit_mb, allowance):
         package = {"package_id": "p", "limit_mb": limit_mb, "used_mb": 50}
         system.api.publish(event("device", device_id="well", packages=[package]))
-        wait_for(lambda: (system.api.device("well") or {}).get("allowance") == allowance)
+        wait_for(lambda: system.api.device("well")["allowance"] == allowance)
 
     system.sandbox.set_cards([{"iccid": iccid("late")}])
     header = "card_id,ICCID,carrier,channel,device_id,status,real_name_status"
@@ -101,7 +101,7 @@ def test_an_import_asks_again_if_it_would_stop_more_than_it_showed(system, open_
     expect(page.locator("#summary")).to_contain_text("The count has risen since you were asked.")
     refused = system.api.request("POST", "/api/import?max_stops=0", file.encode())
     assert (refused.status, refused.data) == (409, {"would_stop": {"traffic_exhausted": 1}})
-    assert system.api.card("late") is None
+    assert system.api.get("/api/cards/late").status == 404
 
     press(page, "Import 1 and stop 1")
     expect(page.get_by_role("heading", name="Imported")).to_be_visible()
