@@ -24,6 +24,7 @@ from api.files import spooled_body
 from api.middleware import reported
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
+from api.routes.transfer import TooManyStopsError
 from api.services import NoAnswerError, Services, within
 from stores.postgres import DatabaseUnavailableError
 
@@ -133,7 +134,8 @@ async def _converse(step: Callable[[Dialog], Awaitable[Response]], visit: Visit)
 
 
 async def _export(visit: Visit) -> Response:
-    download = await visit.read("GET /api/export", **visit.request.query_params)
+    route = "GET /api/export"
+    download = await visit.read(route, **visit.operations[route].query_of(visit.request))
     response: Response = await visit.request.state.until_sent.enter_async_context(download.response())
     return response
 
@@ -149,4 +151,7 @@ async def _upload(visit: Visit) -> Response:
         async with spooled_body(visit.request) as file:
             return await operation.invoke(visit.call, body=file, **inputs)
 
-    return render(visit, "import_summary.html", summary=await attempt(import_it()))
+    outcome = await attempt(import_it())
+    if isinstance(outcome, TooManyStopsError):
+        return render(visit, "import_summary.html", summary=outcome.summary, has_grown=True)
+    return render(visit, "import_summary.html", summary=outcome, has_grown=False)

@@ -80,6 +80,34 @@ def test_an_import_in_chinese_and_a_file_that_is_saved_meanwhile(open_console, e
     assert "ERR_UPLOAD_FILE_CHANGED" in errors.pop()
 
 
+def test_an_import_asks_again_if_it_would_stop_more_than_it_showed(system, open_console):
+    def set_pool(limit_mb, allowance):
+        package = {"package_id": "p", "limit_mb": limit_mb, "used_mb": 50}
+        system.api.publish(event("device", device_id="well", packages=[package]))
+        wait_for(lambda: system.api.device("well")["allowance"] == allowance)
+
+    system.sandbox.set_cards([{"iccid": iccid("late")}])
+    header = "card_id,ICCID,carrier,channel,device_id,status,real_name_status"
+    file = f"{header}\nlate,{iccid('late')},cmcc,late,well,active,1"
+    set_pool(90, "ok")
+    page = open_console("operator")
+    page.goto("/import")
+    page.locator("#file").set_input_files({"name": "cards.csv", "mimeType": "text/csv", "buffer": file.encode()})
+    press(page, "Check the file")
+    expect(page.locator("#import-it [name=max_stops]")).to_have_value("0")
+
+    set_pool(50, "traffic_exhausted")
+    page.locator("#import-it button").click()
+    expect(page.locator("#summary")).to_contain_text("The count has risen since you were asked.")
+    refused = system.api.request("POST", "/api/import?max_stops=0", file.encode())
+    assert (refused.status, refused.data) == (409, {"would_stop": {"traffic_exhausted": 1}})
+    assert system.api.get("/api/cards/late").status == 404
+
+    press(page, "Import 1 and stop 1")
+    expect(page.get_by_role("heading", name="Imported")).to_be_visible()
+    wait_for(lambda: system.stopped("late") == 1)
+
+
 def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
     system.add("nameless", channel="names")
     system.sandbox.set_card(iccid("nameless"), verified=False)
@@ -140,6 +168,37 @@ def test_a_bulk_stop_takes_the_ticked_cards_or_else_the_filtered_ones(system, op
     agree(page, "This stops 1 card.")
     wait_for(lambda: system.api.card("b2")["stop_reason"] == "manual")
     assert system.stopped("bulk") == 1
+
+
+def test_the_cards_of_ticked_devices_or_of_one_are_exported_and_stopped(system, open_console):
+    def exported(control):
+        with page.expect_download() as export:
+            page.get_by_role(control, name="Export CSV").click()
+        return [line.split(",")[0].strip('"') for line in export.value.path().read_text().splitlines()[1:]]
+
+    for name in ("van", "bus", "tram"):
+        system.api.publish(event("device", device_id=name))
+        system.add(f"{name}-a", f"{name}-b", channel="depot", device_id=name)
+        wait_for(lambda name=name: system.api.device(name))
+    assert "device_ids: " in signed_in(system.api).post("/do/bulk_stop_devices").text
+    page = open_console("operator")
+    page.goto("/devices")
+    expect(page.get_by_role("button", name="Preview a stop")).to_be_disabled()
+    for name in ("van", "bus"):
+        page.get_by_role("checkbox", name=name, exact=True).check()
+    assert exported("button") == ["bus-a", "bus-b", "van-a", "van-b"]
+    press(page, "Preview a stop")
+    press(page, "Go ahead")
+    agree(page, "This stops 4 cards.")
+    wait_for(lambda: system.api.get("/api/cards", channel="depot", network_status=0).data["total"] == 4)
+    assert system.stopped("depot") == 4
+
+    page.goto(page_of("van", "device"))
+    assert exported("link") == ["van-a", "van-b"]
+    press(page, "Preview a start")
+    press(page, "Go ahead")
+    agree(page, "This starts 2 cards.")
+    wait_for(lambda: system.api.get("/api/cards", channel="depot", network_status=1).data["total"] == 4)
 
 
 def test_forms_keep_what_was_typed_and_change_only_what_was_changed(system, open_console):

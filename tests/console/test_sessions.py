@@ -74,6 +74,16 @@ def test_a_session_works_in_any_process_until_it_ends(api, other_api, shared_env
     assert old.get("/devices").status == 303
 
 
+def test_a_revoked_token_cannot_sign_in_as_the_next_holder_of_its_name(api, other_api):
+    old, visitor = api.as_role("viewer", "rotated").token, Visitor(other_api)
+    Api(other_api.url, old).get("/api/me").expect(200)
+    api.delete(f"{TOKENS}/rotated").expect(200)
+    new = api.as_role("admin", "rotated").token
+
+    assert visitor.sign_in(token=old).status == 403
+    assert visitor.sign_in(token=new).status == 303
+
+
 def test_a_link_works_once_across_processes_and_expires(api, other_api, shared_env):
     def code():
         return api.post("/api/admin/sign-in-links").expect(200)["path"].partition("#")[2]
@@ -112,6 +122,18 @@ def test_a_stop_is_asked_about_again_if_it_has_grown(api, changes):
     assert api.audit(target="hub") == []
     visitor.post("/do/stop_device", target="hub", agreed="5")
     assert [entry["outcome"] for entry in api.audit(target="hub")] == ["succeeded"]
+
+
+def test_a_bulk_action_reads_a_filter_as_its_list_does(api, changes):
+    changes.write(card_change("risky", channel="risks", risk=True), card_change("sound", channel="risks"))
+    wait_for(lambda: api.get("/api/cards", channel="risks").data["total"] == 2)
+    visitor = signed_in(api)
+
+    for risk, chosen in (("true", "risky"), ("1", "risky"), ("True", "risky"), ("no", "sound")):
+        reply = visitor.post("/do/bulk_stop", **{"filters.channel": "risks", "filters.risk": risk})
+        cards = api.get(f"/api/admin/bulk/{reply.headers['HX-Redirect'].partition('=')[2]}/cards").data["items"]
+        assert [card["card_id"] for card in cards] == [chosen], risk
+    assert "filters.risk: " in visitor.post("/do/bulk_stop", **{"filters.risk": "maybe"}).text
 
 
 def test_bad_addresses_get_a_page_that_names_the_cause(api):
