@@ -42,7 +42,8 @@ async def dump_tables(settings: Settings, open_table: OpenTable) -> Dump:
             raise SetupError(f"The schema {schema_name(settings)} has no tables. Check {PREFIX}POSTGRES_DSN.")
         for table in tables:
             with open_table(table) as file:
-                await connection.copy_from_table(table, output=file)
+                if table != "console_sessions":  # a restore would sign in those who have signed out since
+                    await connection.copy_from_table(table, output=file)
         offsets: dict[str, dict[int, int]] = {}
         async for source, partition, offset in sql.all_projector_offsets(connection):
             offsets.setdefault(source, {})[partition] = offset

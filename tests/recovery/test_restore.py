@@ -31,6 +31,7 @@ def past(stack, tmp_path_factory):
         old.start("cards", "projector", "api")
         old.seed()
         token = old.api.as_role("viewer").token
+        old.api.post("/api/admin/sign-in-links").expect(200)
         config = old.api.post(CONFIGS, {"name": "实名 \\N"}).expect(200)
         old.stop()
 
@@ -68,6 +69,11 @@ def test_only_its_owner_can_read_a_backup_and_none_is_overwritten(past):
     with pytest.raises(SetupError, match="exists already"):
         run_async(back_up(past.site.settings, past.path))
     assert (list(past.path.parent.iterdir()), past.path.read_bytes()) == ([past.path], before)
+
+
+def test_a_backup_holds_no_console_session(past):
+    with open_archive(past.path) as archive, archive.open_table("console_sessions") as rows:
+        assert rows.read() == b""
 
 
 def test_a_restore_keeps_everything_sends_nothing_and_repeats_no_number(past, site):
