@@ -39,7 +39,7 @@ def beside(work: str, ours: float, theirs: float, must: float, aim: float) -> Ro
 
 
 def main() -> None:
-    options = parse_options(__doc__, peers=True, seed=1, runs=3, cards=200_000, fleet=1_000_000)
+    options = parse_options(__doc__, peers=True, seed=1, runs=2, cards=200_000, fleet=1_000_000)
     event_rates = events.measure(options.peers, options.cards, 10, range(options.seed, options.seed + options.runs))
     poll_rates = polls.measure(options.peers, options.cards, seconds=15, priority_polls=200)
     ours = event_rates.get(events.OURS, event_rates[events.MIX])

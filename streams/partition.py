@@ -29,6 +29,8 @@ from streams.transactions import Writer
 
 log = structlog.get_logger(__name__)
 
+# Long enough for a fetch or a commit to take several steps between two slices of mass work.
+BETWEEN_SLICES_S = 0.002
 _MAX_UNCOMMITTED = 50_000
 # A changed row is in memory anyway. An output is extra, and is copied on its way out.
 _ROWS_PER_OUTPUT = 15
@@ -46,13 +48,23 @@ _HALT_REMINDER_S = 60
 
 
 class Partition:
+    """A worker's partitions share `indexing`. Indexing all at once would starve the commits of those that serve."""
+
     def __init__(
-        self, settings: Settings, agent: Agent, tables: Mapping[str, Table], offsets: Offsets, bell: Bell, number: int
+        self,
+        settings: Settings,
+        agent: Agent,
+        tables: Mapping[str, Table],
+        offsets: Offsets,
+        bell: Bell,
+        indexing: asyncio.Lock,
+        number: int,
     ) -> None:
         self._settings = settings
         self._agent = agent
         self._tables = tables
         self._bell = bell
+        self._indexing = indexing
         self._group = Topics(settings.topic_prefix).group(agent.role)
         self._changelog = Changelog(settings, offsets, self._group, number, agent.state_format)
         self.source = self._changelog.source
@@ -240,10 +252,12 @@ class Partition:
         self._shards, self.offset = restored.shards, restored.offset
         self._select()  # first, because a new processor may read its tables, as the guard does
         processor = self._agent.new_processor(self._tables, self._outputs)
-        for rows in processor.index():
-            self.restore.rows_indexed += rows
-            await asyncio.sleep(0)
+        async with self._indexing:
             self._select()
+            for rows in processor.index():
+                self.restore.rows_indexed += rows
+                await asyncio.sleep(BETWEEN_SLICES_S)
+                self._select()
         gc.freeze()  # the collector need not walk what was restored
         self._after_work(processor)
         self.opened.set()

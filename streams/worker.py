@@ -16,7 +16,7 @@ from streams.catch_up import CatchUp
 from streams.faust_app import App
 from streams.fetching import Batch
 from streams.offsets import Offsets, Positions, open_offsets
-from streams.partition import Partition
+from streams.partition import BETWEEN_SLICES_S, Partition
 from streams.processor import Agent
 from streams.topics import Topics
 from streams.transactions import CommitTimeoutError
@@ -24,8 +24,6 @@ from streams.transactions import CommitTimeoutError
 _OPENED_CHECK_S = 0.01
 # For what time alone makes due. Anything else rings the bell.
 _IDLE_TICK_S = 0.125
-# Long enough for a fetch or a commit to take several steps between two slices of timers.
-_BETWEEN_SLICES_S = 0.002
 
 # Runs beside the partitions, and shares their bell. If it fails, so does the worker.
 Companion = Callable[[Bell], Coroutine[Any, Any, None]]
@@ -40,6 +38,7 @@ class Worker:
         self._app = App(settings, self._group, self)
         self._partitions = partitions
         self._bell = Bell()
+        self._indexing = asyncio.Lock()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._assigned = asyncio.Event()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -81,7 +80,7 @@ class Worker:
             for partition in list(self._partitions.values()):
                 if partition.accepts_timers and not self._must_let_commits_end() and partition.tick():
                     busy = True
-                    await asyncio.sleep(_BETWEEN_SLICES_S)
+                    await asyncio.sleep(BETWEEN_SLICES_S)
             if not busy:
                 await news.wait(_IDLE_TICK_S)
 
@@ -111,7 +110,7 @@ class Worker:
         for number in numbers:
             if number not in self._partitions:
                 self._partitions[number] = Partition(
-                    self._settings, self._agent, self._app.stored, self._offsets, self._bell, number
+                    self._settings, self._agent, self._app.stored, self._offsets, self._bell, self._indexing, number
                 )
                 self._running[number] = self._watch(self._partitions[number].run())
             self._partitions[number].paused = False

@@ -32,6 +32,7 @@ log = structlog.get_logger(__name__)
 
 # Mass work is done this many items at a time, which is about 20 ms.
 SLICE = 400
+_INDEX_SLICE = 2000
 _TIMER = "timer"
 
 
@@ -107,8 +108,8 @@ class Fleet:
         for rows, index_row in ((self._cards, self._index_card), (self._devices.rows, self._devices.index)):
             for count, (key, row) in enumerate(rows.items(), 1):
                 index_row(key, row)
-                if not count % (10 * SLICE):
-                    yield 10 * SLICE
+                if not count % _INDEX_SLICE:
+                    yield _INDEX_SLICE
 
     def _index_card(self, key: bytes, row: bytes) -> None:
         card = decode_card(row)
