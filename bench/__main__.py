@@ -43,7 +43,7 @@ def main() -> None:
     event_rates = events.measure(options.peers, options.cards, 10, range(options.seed, options.seed + options.runs))
     poll_rates = polls.measure(options.peers, options.cards, seconds=15, priority_polls=200)
     ours = event_rates.get(events.OURS, event_rates[events.MIX])
-    delay_s = stop_delay.measure(options.cards, poll_rates[polls.IN_BATCHES] // 2, int(ours / 2))
+    polled_s, fed_s = stop_delay.measure(options.cards, poll_rates[polls.IN_BATCHES] // 2, int(ours / 2))
     fleet = footprint.measure(options.fleet, rounds=12)
 
     rows = []
@@ -59,7 +59,8 @@ def main() -> None:
     rows += [
         Row(f"Peak memory of cards, {size}", "", fleet.peak_mb, "{:,.0f} MB", 1000, 600),
         Row(f"Restoring {size}, beside registering", times, fleet.restore_s / fleet.register_s, "{:.2f}×", 1, 0.5),
-        Row("Third false answer to the stop call, p99", "", delay_s * 1000, "{:,.0f} ms", 500, 150),
+        Row("Third false answer to the stop call, p99", "half the polls", polled_s * 1000, "{:,.0f} ms", 500, 150),
+        Row("The same", "half the events", fed_s * 1000, "{:,.0f} ms", 500, 150),
         Row(f"Idle share of a core, {size}", "", fleet.idle_share, "{:.1%}", 0.03, 0.01),
     ]
     table = Table("Work", "Figures", "Result", "Must", "Aim", "Reached")

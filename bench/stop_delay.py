@@ -1,14 +1,14 @@
-"""From publishing a card's third false answer to the carrier's stop call, with the whole system under load.
+"""From publishing a card's third false answer to the carrier's stop call, under load.
 
     python -m bench.stop_delay
 
-It runs under two loads in turn: polls at 100 cards a call, and answers that upstream publishes.
+The first load is polls at 100 cards a call, through the whole system. The second is answers that upstream
+publishes, with no projector, as in `bench.events`.
 """
 
 import time
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 
 from msgspec.json import encode
 
@@ -35,7 +35,8 @@ def time_stops(
 ) -> list[float]:
     """One loop publishes the load and the third answers, so that neither waits for the other."""
     installation.publish(false_answer(number, turn) for turn in (1, 2) for number in doomed)
-    producer, topic = installation.new_producer({"linger.ms": 5}), installation.topics.events
+    producer, prompt = installation.new_producer({"linger.ms": 50}), installation.new_producer({"linger.ms": 0})
+    topic = installation.topics.events
     began, loaded = time.time(), 0
     published_at: dict[str, float] = {}
     while len(published_at) < len(doomed):
@@ -43,13 +44,14 @@ def time_stops(
         if elapsed_s - _WARM_UP_S > len(published_at) / _STOPS_PER_S:
             number = doomed[len(published_at)]
             published_at[workload.iccid(number)] = time.time()
-            producer.produce(topic, encode(false_answer(number, 3)), f"c{number}")
+            prompt.produce(topic, encode(false_answer(number, 3)), f"c{number}")
         for _ in range(loaded, loaded := min(int(elapsed_s * per_s), loaded + per_s // 20)):
             key, value = next(load)
             producer.produce(topic, value, key)
         producer.poll(0)
         time.sleep(_STEP_S if loaded >= int(elapsed_s * per_s) else 0)
     producer.flush()
+    prompt.flush()
     if loaded < 0.95 * per_s * elapsed_s:
         raise SystemExit(f"Only {loaded / elapsed_s:,.0f} answers a second could be published")
     wait_until(lambda: published_at.keys() <= {call["iccids"][0] for call in sandbox.calls(kind="stop")}, 0.5)
@@ -63,31 +65,32 @@ def upstream_answers(cards: int) -> Iterator[tuple[str, bytes]]:
             yield f"c{number}", encode(workload.healthy_answer(number, turn))
 
 
-def time_both(folder: Path, sandbox: SandboxClient, cards: int, polls_per_s: int, events_per_s: int) -> float:
-    installation, load = Installation(folder, sandbox), upstream_answers(cards)
+def time_beside_polls(installation: Installation, sandbox: SandboxClient, doomed: range, per_s: int) -> float:
+    installation.wait_until_listed(doomed.stop)
+    poll_only(installation.api, card_status=max(1, round(doomed.start / per_s)))
+    time.sleep(_WARM_UP_S)
+    began, polled = time.monotonic(), sandbox.stats()["total"]["cards"]
+    delays_s = time_stops(installation, sandbox, doomed, iter(()), 0)
+    rate = (sandbox.stats()["total"]["cards"] - polled) / (time.monotonic() - began)
+    print(f"a stop beside {rate:,.0f} polls/s takes {percentiles(delays_s)}", flush=True)
+    poll_only(installation.api)
+    return percentile(delays_s, 0.99)
+
+
+def measure(cards: int, polls_per_s: int, events_per_s: int) -> tuple[float, float]:
+    """The p99 in seconds, beside polls and beside events."""
     doomed = range(cards, cards + 2 * _STOPS)
-    with installation.whole_system() as api:
-        poll_only(api)
-        set_batch_size(api, 100)
-        installation.publish(map(workload.registration, range(doomed.stop)))
-        installation.wait_until_listed(doomed.stop)
-
-        poll_only(api, card_status=max(1, cards // polls_per_s))
-        began, polled = time.monotonic(), sandbox.stats()["total"]["cards"]
-        beside_polls = time_stops(installation, sandbox, doomed[:_STOPS], load, 0)
-        rate = (sandbox.stats()["total"]["cards"] - polled) / (time.monotonic() - began)
-        print(f"a stop beside {rate:,.0f} polls/s takes {percentiles(beside_polls)}", flush=True)
-
-        poll_only(api)
-        beside_events = time_stops(installation, sandbox, doomed[_STOPS:], load, events_per_s)
-        print(f"a stop beside {events_per_s:,} events/s takes {percentiles(beside_events)}", flush=True)
-    return max(percentile(beside_polls, 0.99), percentile(beside_events, 0.99))
-
-
-def measure(cards: int, polls_per_s: int, events_per_s: int) -> float:
-    """The worse p99 of the two, in seconds."""
     with scratch_stack() as (_, folder), scratch_sandbox(folder) as sandbox:
-        return time_both(folder, sandbox, cards, polls_per_s, events_per_s)
+        installation = Installation(folder, sandbox)
+        with installation.running("api"), installation.running("gateway"), installation.running("cards"):
+            poll_only(installation.api)
+            set_batch_size(installation.api, 100)
+            installation.publish(map(workload.registration, range(doomed.stop)))
+            with installation.running("projector"):
+                beside_polls_s = time_beside_polls(installation, sandbox, doomed[:_STOPS], polls_per_s)
+            delays_s = time_stops(installation, sandbox, doomed[_STOPS:], upstream_answers(cards), events_per_s)
+    print(f"a stop beside {events_per_s:,} events/s takes {percentiles(delays_s)}", flush=True)
+    return beside_polls_s, percentile(delays_s, 0.99)
 
 
 if __name__ == "__main__":
