@@ -33,7 +33,8 @@ class Footprint:
 
 
 def answer_every_card(installation: Installation, cards: int, turn: int) -> None:
-    installation.publish(workload.healthy_answer(number, turn, OWN_POLL_PREFIX) for number in range(cards))
+    """Each uses too little data to be polled early."""
+    installation.publish(workload.healthy_answer(number, turn, turn / 1000, OWN_POLL_PREFIX) for number in range(cards))
 
 
 def poll_for_a_day(installation: Installation, cards: int, rounds: int) -> None:

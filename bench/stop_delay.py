@@ -59,10 +59,12 @@ def time_stops(
     return [called_at[iccid] - at for iccid, at in published_at.items()]
 
 
-def upstream_answers(cards: int) -> Iterator[tuple[str, bytes]]:
+def upstream_answers(cards: int, per_s: int) -> Iterator[tuple[str, bytes]]:
+    """Each card's usage rises once a minute, at a moment of its own, so that the load is even."""
     for turn in count():
         for number in range(cards):
-            yield f"c{number}", encode(workload.healthy_answer(number, turn))
+            minutes = (turn * cards / per_s + number // 3 % 60) // 60
+            yield f"c{number}", encode(workload.healthy_answer(number, turn, minutes, "upstream-"))
 
 
 def time_beside_polls(installation: Installation, sandbox: SandboxClient, doomed: range, per_s: int) -> float:
@@ -88,7 +90,9 @@ def measure(cards: int, polls_per_s: int, events_per_s: int) -> tuple[float, flo
             installation.publish(map(workload.registration, range(doomed.stop)))
             with installation.running("projector"):
                 beside_polls_s = time_beside_polls(installation, sandbox, doomed[:_STOPS], polls_per_s)
-            delays_s = time_stops(installation, sandbox, doomed[_STOPS:], upstream_answers(cards), events_per_s)
+            delays_s = time_stops(
+                installation, sandbox, doomed[_STOPS:], upstream_answers(cards, events_per_s), events_per_s
+            )
     print(f"a stop beside {events_per_s:,} events/s takes {percentiles(delays_s)}", flush=True)
     return beside_polls_s, percentile(delays_s, 0.99)
 

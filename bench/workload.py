@@ -60,11 +60,11 @@ def answers(cards: int, rounds: int, seed: int) -> Iterator[dict[str, Any]]:
             yield {"event_id": f"{seed}-{turn}-{number}", "at": at, "card_id": f"c{number}", **facts}
 
 
-def healthy_answer(number: int, turn: int, id_prefix: str = "upstream-") -> dict[str, Any]:
-    """The three kinds take turns, and the card uses too little data to be polled early."""
+def healthy_answer(number: int, turn: int, used_mb: float, id_prefix: str) -> dict[str, Any]:
+    """The three kinds take turns."""
     facts = (
         {"type": "realname", "verified": True},
-        {"type": "carddata", "used_mb": turn / 1000},
+        {"type": "carddata", "used_mb": used_mb},
         {"type": "card_status", "status": "active"},
     )[(number + turn) % 3]
     return {"event_id": f"{id_prefix}{turn}", "at": datetime.now(UTC), "card_id": f"c{number}", **facts}

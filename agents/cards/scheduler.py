@@ -86,7 +86,8 @@ class Scheduler:
             self._recount(old, new)
         same_lanes = before if old and new and old[:2] == new[:2] else None
         for task_type in TASK_TYPES:
-            self._add_new_dues(key, same_lanes, card, task_type)
+            if dues := self.schedule.dues(card, key, task_type):
+                self._add_new(key, same_lanes, card, task_type, dues)
 
     def poll_ended(
         self, key: bytes, before: bytes, card: Card, task_type: TaskType, at: float, now: float, unmade: bool
@@ -94,8 +95,10 @@ class Scheduler:
         """`before` is the card's row before the answer. A poll that was never made keeps its place at the front."""
         outstanding = self._outstanding[task_type]
         asked = outstanding.get(key)
+        dues = self.schedule.dues(card, key, task_type)
         if asked is None:
-            self._add_new_dues(key, decode_card(before), card, task_type)
+            if dues:
+                self._add_new(key, decode_card(before), card, task_type, dues)
             return
         # After a restart, the call that serves a poll may have begun before it was asked for again.
         if at < asked.at and (unmade or at < asked.at - self._settings.channel(asked.lane.channel).timeout_s):
@@ -103,13 +106,13 @@ class Scheduler:
         del outstanding[key]
         asked.open -= 1
         asked.lane.count_answer(self.in_backlog)
-        for due in self.schedule.dues(card, key, task_type):
+        for due in dues:
             self._add(key, card, task_type, due, now if unmade else 0)
 
-    def _add_new_dues(self, key: bytes, before: Card | None, card: Card, task_type: TaskType) -> None:
+    def _add_new(self, key: bytes, before: Card | None, card: Card, task_type: TaskType, dues: list[Due]) -> None:
         """A routine poll that is put off keeps its entry, which `_serve` moves on. So answers take no memory."""
         known = self.schedule.dues(before, key, task_type) if before else ()
-        for due in self.schedule.dues(card, key, task_type):
+        for due in dues:
             for had in known:
                 if had == due or (had[1] == due[1] in _ROUTINE and had[0] < due[0]):
                     break
