@@ -15,8 +15,9 @@ from aiokafka.consumer.fetcher import FetchError
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-# A compressed fetch can hold far more. The rest waits, so that one batch is a short piece of work.
-_BATCH_RECORDS = 6000
+# More than a plain fetch holds, because a remainder delays the next fetch. A compressed one can hold far more, and
+# the rest of that waits, so that one batch is a short piece of work.
+_BATCH_RECORDS = 10_000
 
 
 class Record(Protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, get_args
@@ -155,5 +156,7 @@ async def run_agent(
     """`partitions` is kept filled with those that this process has, for the caller to look at."""
     # Events make many short-lived objects and few cycles, so frequent collections find nothing.
     gc.set_threshold(100_000, 20, 100)
+    # The fetching thread needs the interpreter for each read of its socket, and by default waits 5 ms for it.
+    sys.setswitchinterval(0.001)
     async with open_offsets(settings) as offsets:
         await Worker(settings, agent, offsets, partitions).run(ready, companions)
