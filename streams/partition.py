@@ -74,7 +74,7 @@ class Partition:
         self._processor: Processor | None = None
         self._writer: Writer | None = None
         self._committing = asyncio.Lock()
-        self._has_work = False
+        self._has_work = True  # the first commit marks the new owner
         self._is_full = False
         self._more_work = Listener()
         self._in_backlog = False
@@ -136,7 +136,7 @@ class Partition:
         processor = self._lend_processor()
         processor.process(batch.records, len(batch.records), time.time())
         self._processed.inc(len(batch.records))
-        self.offset = batch.end
+        self.offset, self._has_work = batch.end, True
         self._reach_targets()
         self._in_backlog = len(batch.records) >= _BACKLOG_RECORDS
         self._after_work(processor)
@@ -178,12 +178,13 @@ class Partition:
 
     def _after_work(self, processor: Processor) -> None:
         self._processor = processor
-        self._has_work = True
         self._bell.ring()
         if not self._routing and not self._routes():
             self.routed_up_to = self.offset
-        uncommitted = self._uncommitted_outputs = _ROWS_PER_OUTPUT * sum(map(len, self._outputs.waiting.values()))
-        if uncommitted + sum(len(shard.unwritten) for shard in self._shards.values()) >= _MAX_UNCOMMITTED:
+        self._uncommitted_outputs = _ROWS_PER_OUTPUT * sum(map(len, self._outputs.waiting.values()))
+        uncommitted = self._uncommitted_outputs + sum(len(shard.unwritten) for shard in self._shards.values())
+        self._has_work |= uncommitted > 0  # a tick may only have moved things in memory
+        if uncommitted >= _MAX_UNCOMMITTED:
             self._is_full = True
         if not self.accepts_timers:
             self._outputs.hurry(_MASS_WORK_GAP_S)
