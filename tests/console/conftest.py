@@ -2,15 +2,13 @@
 
 import os
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.system import System
-from tests.support.api import CONFIGS, api_of
-from tests.support.kafka import Kafka
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_in_thread, settings_from, variables
+from tests.support.roles import every_role
 from tests.support.waiting import TIMEOUT_S
 
 _QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -28,24 +26,10 @@ def browser():
 @pytest.fixture(scope="module")
 def system(browser, stack, tmp_path_factory):
     """Cards are polled only when a test asks, and a budget is three stops."""
-    logs = tmp_path_factory.mktemp("console")
-    with ExitStack() as opened:
-        env = opened.enter_context(fresh_installation(stack)) | variables(api_port=0, partitions=1, guard_floor=3)
-        sandbox = opened.enter_context(sandbox_in_thread())
-        kafka = opened.enter_context(closing(Kafka(settings_from(env))))
-
-        def start(*roles):
-            process = Process([*SIMWARDEN, "run", *roles], env | sandbox.env, logs / roles[0], ready_option=True)
-            return opened.enter_context(closing(process))
-
-        front, workers = start("api", "projector"), start("cards", "gateway")
-        api = api_of(front, env)
-        workers.wait_ready()
-        for config in api.get(CONFIGS).data["items"]:
-            api.delete(f"{CONFIGS}/{config['id']}").expect(200)
-        yield System(api, sandbox, kafka)
-        assert "a request failed" not in front.log()
-        assert api.token not in front.log()
+    with every_role(stack, tmp_path_factory.mktemp("console"), partitions=1, guard_floor=3) as roles:
+        yield System(roles.api, roles.sandbox, roles.kafka)
+        assert "a request failed" not in roles.front.log()
+        assert roles.api.token not in roles.front.log()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 
@@ -15,9 +15,10 @@ from bench.bad_day import QUICK, BadDay, CommandLog
 from cli.main import app
 from deploy.json_client import JsonClient
 from schemas.settings import SetupError
-from tests.support.api import CHANNELS, CONFIGS, Api, api_of
+from tests.support.api import CHANNELS, Api
 from tests.support.kafka import Kafka, card, event, iccid, moment
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_in_thread, settings_from, variables
+from tests.support.roles import every_role
+from tests.support.stack import variables
 from tests.support.waiting import wait_for
 
 GUARD = "/api/admin/guard"
@@ -86,23 +87,9 @@ class System:
 
 @pytest.fixture(scope="module")
 def system(stack, tmp_path_factory):
-    logs = tmp_path_factory.mktemp("safety")
-    with ExitStack() as opened:
-        env = opened.enter_context(fresh_installation(stack)) | variables(api_port=0, status_lag_s=0, **QUICK)
-        sandbox = opened.enter_context(sandbox_in_thread())
-        kafka = opened.enter_context(closing(Kafka(settings_from(env))))
-
-        def start(*roles):
-            process = Process([*SIMWARDEN, "run", *roles], env | sandbox.env, logs / roles[0], ready_option=True)
-            return opened.enter_context(closing(process))
-
-        front, workers = start("api", "projector"), start("cards", "gateway")
-        api = api_of(front, env)
-        workers.wait_ready()
-        for config in api.get(CONFIGS).data["items"]:
-            api.delete(f"{CONFIGS}/{config['id']}").expect(200)
-        yield System(api, sandbox, kafka, settings_from(env))
-        assert "Traceback" not in front.log()
+    with every_role(stack, tmp_path_factory.mktemp("safety"), status_lag_s=0, **QUICK) as roles:
+        yield System(roles.api, roles.sandbox, roles.kafka, roles.settings)
+        assert "Traceback" not in roles.front.log()
 
 
 def test_a_carriers_bad_day_stops_no_more_than_the_budget(system):
