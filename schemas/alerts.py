@@ -3,14 +3,13 @@
 import base64
 import re
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError, model_validator
-from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
-from schemas.api import Body, Paging, RowId
+from schemas.api import Body, Ignored, Paging, RowId
 from schemas.fields import EventTime, Name, TaskType
 from schemas.settings import DAY_S
 
@@ -44,8 +43,6 @@ _WEBHOOK_SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){6,}(?:[A-Za-z0-9+/]{2}
 
 _Threshold = Annotated[float, Field(ge=0, le=10**15)]
 _Duration = Annotated[int, Field(ge=0, le=30 * DAY_S)]
-# Lets a caller send back what it has read.
-_Ignored = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
 
 
 class RuleFields(Body):
@@ -81,12 +78,12 @@ class RuleChange(RuleFields):
     name: Name = Field(default_factory=str)
     metric: Metric = Field(default_factory=lambda: "queue_size")  # type: ignore[assignment]
     threshold: _Threshold = Field(default_factory=float)
-    id: _Ignored = None
-    created_at: _Ignored = None
-    updated_at: _Ignored = None
-    state: _Ignored = None
-    value: _Ignored = None
-    evaluated_at: _Ignored = None
+    id: Ignored = None
+    created_at: Ignored = None
+    updated_at: Ignored = None
+    state: Ignored = None
+    value: Ignored = None
+    evaluated_at: Ignored = None
 
 
 class Rule(RuleFields):

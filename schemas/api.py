@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, Literal, NotRequired, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
 from schemas.changes import Change
@@ -17,6 +18,8 @@ Role = Literal["viewer", "operator", "publisher", "admin"]
 Subject = Literal["card", "device"]
 Language = Literal["en", "zh"]
 RowId = Annotated[int, Field(ge=0, le=2**63 - 1)]
+# Lets a caller send back what it has read.
+Ignored = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
 
 _Data = TypeVar("_Data")
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from schemas.api import Body, Paging
-from schemas.api_controls import Ignored
+from schemas.api import Body, Ignored, Paging
 
 HistoryTable = Literal[
     "timeline",
+    "usage_changes",
     "priority_items",
     "manual_tasks",
     "bulk_operations",

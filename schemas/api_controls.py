@@ -1,21 +1,18 @@
 """The API's bodies and replies for what operators set: configs, channels and concurrency."""
 
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 from pydantic import Field, WithJsonSchema
-from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
-from schemas.api import Body, Paging
+from schemas.api import Body, Ignored, Paging
 from schemas.controls import PollConfig
 from schemas.fields import Name, TaskType
 from schemas.settings import Channel
 
 # Any text, because an unknown type is a missing resource and not a wrong field.
 TaskTypeName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(get_args(TaskType))})]
-# Lets a caller send back what it has read.
-Ignored = Annotated[SkipJsonSchema[Any], Field(exclude=True)]
 
 
 class Config(PollConfig):

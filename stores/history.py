@@ -23,6 +23,12 @@ _DELETE_BY_PLACE: dict[HistoryTable, Any] = {
     "usage_days": sql.delete_old_usage_days,
     "command_counts": sql.delete_old_command_counts,
 }
+# These keep some old rows, and count the ones that they delete.
+_DELETE_SOME: dict[HistoryTable, Any] = {"timeline": sql.delete_changes, "usage_changes": sql.delete_usage_changes}
+_COUNT_KEPT: dict[HistoryTable, Any] = {
+    "timeline": sql.count_kept_changes,
+    "usage_changes": sql.count_kept_usage_changes,
+}
 _DELETE_CARDS: dict[HistoryTable, Any] = {
     "manual_tasks": sql.delete_cards_of_tasks,
     "bulk_operations": sql.delete_bulk_cards,
@@ -53,7 +59,7 @@ async def count_old(connection: Connection, table: HistoryTable, cutoff: datetim
 
 async def count_kept(connection: Connection, table: HistoryTable, cutoff: datetime) -> int:
     """How many of the old rows a run would keep. It reads them all."""
-    return await sql.count_kept_changes(connection, cutoff=cutoff) if table == "timeline" else 0
+    return await _COUNT_KEPT[table](connection, cutoff=cutoff) if table in _COUNT_KEPT else 0
 
 
 async def delete_batch(
@@ -64,10 +70,10 @@ async def delete_batch(
     if not ids:
         return None
     last = Place(last_at, ids[-1])
-    if table == "timeline":
-        if after.reached is None:
-            await sql.forget_troubles(connection)
-        deleted = await sql.delete_changes(connection, **after._asdict(), last_at=last_at, last_id=ids[-1])
+    if table == "timeline" and after.reached is None:
+        await sql.forget_troubles(connection)
+    if table in _DELETE_SOME:
+        deleted = await _DELETE_SOME[table](connection, **after._asdict(), last_at=last_at, last_id=ids[-1])
         return Batch(last, deleted, len(ids) - deleted)
     if table in _DELETE_BY_PLACE:
         await _DELETE_BY_PLACE[table](connection, **after._asdict(), last_at=last_at, last_id=ids[-1])

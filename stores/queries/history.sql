@@ -18,6 +18,9 @@ WITH subjects AS MATERIALIZED (
 )
 SELECT count(*) FROM subjects, unnest(ids) AS id WHERE id >= begins;
 
+-- name: count_kept_usage_changes(cutoff)$
+SELECT count(*) FROM usage_changes WHERE recorded_at < :cutoff AND telling;
+
 -- name: forget_troubles()!
 TRUNCATE cleanup_troubles;
 
@@ -44,6 +47,17 @@ WITH subjects AS MATERIALIZED (
         SELECT place FROM judged, unnest(ids, places) AS change (id, place) WHERE begins IS NULL OR id < begins
     ))
     RETURNING 1
+)
+SELECT count(*) FROM deleted;
+
+-- name: delete_usage_changes(reached, reached_id, last_at, last_id)$
+WITH batch AS MATERIALIZED (
+    SELECT place, telling FROM usage_changes
+    WHERE recorded_at BETWEEN coalesce(:reached::timestamptz, '-infinity') AND :last_at::timestamptz
+      AND (recorded_at, id) > (coalesce(:reached::timestamptz, '-infinity'), :reached_id::bigint)
+      AND (recorded_at, id) <= (:last_at::timestamptz, :last_id::bigint)
+), deleted AS (
+    DELETE FROM timeline WHERE ctid = ANY(ARRAY(SELECT place FROM batch WHERE NOT telling)) RETURNING 1
 )
 SELECT count(*) FROM deleted;
 

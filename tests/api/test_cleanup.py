@@ -59,7 +59,8 @@ def whose_is(change):
 
 
 def add_old_changes(env, changes):
-    """As the projector would have, long ago."""
+    """As the projector would have, long ago, and in place of any others."""
+    query(env, "TRUNCATE timeline, states")
     rows = [each | {"subject": "card" if "card_id" in each else "device", "whose": whose_is(each)} for each in changes]
     query(
         env,
@@ -198,6 +199,45 @@ def test_the_record_of_why_a_card_is_stopped_stays(api, shared_env):
     # Each row was met once.
     assert (run["deleted"] + run["kept"], run["batches"]) == (len(fleet.changes), math.ceil(len(fleet.changes) / 4))
     assert clean(api, "timeline", batch_size=4)["deleted"] == 0
+
+
+def test_usage_changes_go_early_but_for_the_readings_that_matter(api, shared_env):
+    fleet = ReplayedFleet()
+    fleet.device("pool", packages=[package()])
+    fleet.register("member", device_id="pool")
+    for card_id in ("steady", "run out", "topped up"):
+        fleet.register(card_id, packages=[package()])
+    for reading in (0, 100, 200, 5000, 5100, 5200):
+        fleet.wait(HOUR)
+        fleet.usage(reading / 100, card_id="steady")
+        for card_id in ("member", "run out", "topped up"):
+            fleet.usage(reading, card_id=card_id)
+    fleet.send("package", card_id="topped up", **package("more", 10_000))
+    for reading in (5300, 5400):
+        fleet.wait(HOUR)
+        fleet.usage(reading, card_id="topped up")
+    add_old_changes(shared_env, fleet.changes)
+    query(shared_env, "UPDATE timeline SET recorded_at = now() - interval '4 days'")
+    query(
+        shared_env,
+        "UPDATE timeline SET recorded_at = now() - interval '2 days' WHERE state LIKE '%\"reading_mb\": 51.0%'",
+    )
+    decisions = "SELECT id FROM timeline WHERE kind <> 'usage' ORDER BY id"
+    before = query(shared_env, decisions)
+
+    clean(api, "usage_changes", batch_size=3)
+
+    def left(whose):
+        states = query(
+            shared_env, "SELECT state FROM timeline WHERE kind = 'usage' AND subject_id = $1 ORDER BY id", whose
+        )
+        return [json.loads(state) for (state,) in states]
+
+    readings = {whose: [state["reading_mb"] for state in left(whose)] for whose in ("steady", "run out", "topped up")}
+    assert readings == {"steady": [51, 52], "run out": [200, 5000, 5200], "topped up": [200, 5000, 5400]}
+    assert [state["allowance"] for state in left("pool")] == ["ok", "traffic_exhausted", "traffic_exhausted"]
+    assert query(shared_env, decisions) == before
+    assert clean(api, "usage_changes", batch_size=3)["deleted"] == clean(api, "timeline", batch_size=50)["deleted"] == 0
 
 
 def test_a_large_preview_is_an_estimate(api, shared_env):
