@@ -59,7 +59,10 @@ class Ask(Struct):
 
 
 class Request(Struct):
-    """The asks are served in order. Each task type and channel that they name must have a report."""
+    """The asks are served in order, once polls have had what they are owed of a channel's rate.
+
+    Each task type and channel that they name must have a report.
+    """
 
     process: str
     lease_s: float

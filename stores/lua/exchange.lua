@@ -9,14 +9,17 @@
 -- tolerance that grows with its level, so a higher level always gets to the next token first.
 local TOLERANCE_S, LEVELS = 0.04, 3
 local POLL = 0
-local COMMAND_SHARE = 0.8
+-- While polls wait, commands leave them a share of the rate.
+local COMMANDS_PER_POLL = 4
+local COMMAND_SHARE = COMMANDS_PER_POLL / (COMMANDS_PER_POLL + 1)
 -- Both are longer than a process leaves between exchanges.
 local POLLS_WAIT_S, REPORTS_DUE_S = 1.5, 1.5
 -- After a pause the rate is halved, and then doubles steadily until the slowdown ends.
 local SLOWEST_PER_S, DOUBLING_S, SLOWDOWN_S = 2, 5, 90
 local RATES_KEPT_S = 7200
 local RATE_FIELDS = {
-  'requests', 'commands', 'share', 'polls_wait_until', 'paused_until', 'slowed_to', 'recent', 'recent_at',
+  'requests', 'commands', 'share', 'polls_wait_until', 'polls_owed', 'paused_until', 'slowed_to', 'recent',
+  'recent_at',
 }
 
 local request = cjson.decode(ARGV[1])
@@ -110,6 +113,17 @@ local function buckets_of(channel, level)
   return buckets
 end
 
+-- Commands earn the waiting polls their share, up to what polls can take at once.
+local function note_share(channel, level, taken)
+  if channel.polls_wait_until <= now then
+    channel.polls_owed = 0
+  elseif level == POLL then
+    channel.polls_owed = math.max(0, channel.polls_owed - taken)
+  else
+    channel.polls_owed = math.min(channel.polls_owed + taken / COMMANDS_PER_POLL, channel.rate * TOLERANCE_S + 1)
+  end
+end
+
 -- Returns how many of the tokens it took, and if not all, the time to the next.
 local function take_tokens(channel, level, wanted)
   if channel.paused_until > now then return 0, channel.paused_until - now end
@@ -126,6 +140,7 @@ local function take_tokens(channel, level, wanted)
     wait = math.max(wait, channel[name] - spare / rate - tolerance - now)
   end
   channel.recent = channel.recent + taken
+  note_share(channel, level, taken)
   if taken == wanted then return taken, 0 end
   if level == POLL then channel.polls_wait_until = now + POLLS_WAIT_S end
   return taken, wait
@@ -135,12 +150,24 @@ local all_slots, channels, grants = {}, {}, {}
 for i, name in ipairs(task_types) do all_slots[name] = open_slots(KEYS[i], request.slots[name]) end
 for i, name in ipairs(channel_names) do channels[name] = open_channel(KEYS[#task_types + i], request.channels[name]) end
 
-for i, ask in ipairs(request.asks) do
-  local slots, channel, calls, wait = all_slots[ask.task_type], channels[ask.channel], ask.calls, 0
+local function grant(ask, calls)
+  local slots, channel, wait = all_slots[ask.task_type], channels[ask.channel], 0
   if slots then calls = math.min(calls, slots.free) end
   if channel and calls > 0 then calls, wait = take_tokens(channel, ask.level, calls) end
   if slots then slots.free, slots.lease.held = slots.free - calls, slots.lease.held + calls end
-  grants[i] = cjson.encode({ calls = calls, wait_s = wait })
+  return calls, wait
+end
+
+-- What polls are owed goes first. Tokens do not pile up between slow exchanges, so commands would take them all.
+local repaid = {}
+for i, ask in ipairs(request.asks) do
+  local channel = channels[ask.channel]
+  local owed = ask.level == POLL and channel and math.floor(channel.polls_owed) or 0
+  repaid[i] = grant(ask, math.min(ask.calls, owed))
+end
+for i, ask in ipairs(request.asks) do
+  local calls, wait = grant(ask, ask.calls - repaid[i])
+  grants[i] = cjson.encode({ calls = repaid[i] + calls, wait_s = wait })
 end
 
 for name, slots in pairs(all_slots) do all_slots[name] = save_slots(slots) end

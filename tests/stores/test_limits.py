@@ -91,3 +91,20 @@ async def test_a_pause_halves_the_rate_once_and_it_then_recovers(shared):
 
     await async_wait_for(recovering)
     assert (await shared.tokens(1000))[0].calls < 100
+
+
+@pytest.mark.parametrize("level", [Level.COMMAND, Level.URGENT])
+@pytest.mark.parametrize(("requests_per_s", "turn_s"), [(5, 0.3), (50, 0.02), (50, 0.15), (1000, 0.05), (1000, 0.5)])
+async def test_polls_keep_their_share_however_far_apart_the_turns_are(shared, level, requests_per_s, turn_s):
+    channels = {"east": ChannelReport(requests_per_s, 10_000, 0)}
+    request = Request("p", 60, {}, channels, [Ask("", "east", level, 500), Ask("", "east", Level.POLL, 500)])
+    replies = []
+    for _ in range(100):
+        replies.append(await shared.limits.exchange(request))
+        for bucket in ("requests", "commands", "share"):  # as if that long had passed
+            await shared.redis.hincrbyfloat(f"{shared.prefix}:rates:east", bucket, -turn_s)
+
+    # The first turns work off the commands' opening burst.
+    commands, polls = (sum(reply.grants[index].calls for reply in replies[50:]) for index in (0, 1))
+    assert polls / (commands + polls) == pytest.approx(0.2, abs=0.06)
+    assert commands + polls <= requests_per_s * (50 * turn_s + replies[-1].now - replies[50].now + 0.12) + 1
