@@ -11,6 +11,7 @@ from schemas.api import Body, CardFilters, Paging, Query
 from schemas.api_safety import FalsePeriod
 from schemas.api_tasks import MAX_BATCH_CARDS
 from schemas.fields import Id
+from schemas.operator_events import AdoptedReason
 
 BulkKind = Literal["stop", "start", "adopt", "recount"]
 BulkStatus = Literal["previewed", "expired", "running", "completed", "cancelled", "undoing", "undone"]
@@ -34,7 +35,7 @@ class Selection(Body):
 class BulkAdoption(Selection):
     """Of the cards that filters or `all` select, only the `carrier_stopped` ones are taken."""
 
-    reason: Literal["no_package", "traffic_exhausted", "not_realname"]
+    reason: AdoptedReason
 
 
 class BulkRecount(Selection, FalsePeriod):

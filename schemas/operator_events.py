@@ -5,6 +5,8 @@ from typing import Literal
 from schemas.events import AboutCard, AboutEither
 from schemas.fields import Id, Line, Megabytes, PackageTime
 
+AdoptedReason = Literal["no_package", "traffic_exhausted", "not_realname"]
+
 
 class Exemption(AboutEither):
     """It counts as having allowance until then. Null ends the exemption."""
@@ -18,7 +20,7 @@ class Adoption(AboutCard):
     """A `carrier_stopped` card was really stopped by another system, for this reason."""
 
     type: Literal["internal.adopt"]
-    reason: Literal["no_package", "traffic_exhausted", "not_realname"]
+    reason: AdoptedReason
     actor: Line
 
 
