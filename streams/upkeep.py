@@ -43,13 +43,14 @@ async def as_installed(settings: Settings) -> Settings:
     return settings.model_copy(update={"partitions": count})
 
 
-async def check_stopped(settings: Settings, roles: Collection[str]) -> None:
+async def running_workers(settings: Settings, roles: Collection[str]) -> list[str]:
     """A worker that was killed stays in its group until its session ends, so this waits that long."""
     deadline = time.monotonic() + settings.session_timeout_s + _SESSION_SLACK_S
     while running := await _with_members(settings, roles):
         if time.monotonic() > deadline:
-            raise SetupError(f"Stop these roles first: {', '.join(running)}.")
+            break
         await asyncio.sleep(_LOOK_S)
+    return running
 
 
 @until_known
