@@ -27,6 +27,7 @@ from deploy.stack.servers import running_stack
 from deploy.stack.settings import load_download_settings
 from schemas.settings import PREFIX, Settings, SetupError, load_settings
 from stores.postgres import OUTAGES, DatabaseUnavailableError
+from stores.presence import while_postgres_answers
 from streams.offsets import OffsetsUnavailableError
 from streams.publisher import PublishError
 from streams.transactions import CommitTimeoutError
@@ -56,7 +57,7 @@ def run_backup(path: Path, data_dir: Path | None) -> None:
 def run_restore(path: Path, data_dir: Path | None, *, database_only: bool, replace: bool) -> None:
     restore = restore_database if database_only else restore_all
     with open_archive(path) as archive, _installation(data_dir, may_be_new=not database_only) as settings:
-        left_out = _run(restore(settings, archive, replace=replace))
+        left_out = _run(while_postgres_answers(settings, restore(settings, archive, replace=replace)))
     manifest = archive.manifest
     say(f"Restored the backup of {manifest.topic_prefix} from {manifest.taken_at.isoformat(timespec='seconds')}.")
     if left_out:
@@ -70,13 +71,13 @@ def run_restore(path: Path, data_dir: Path | None, *, database_only: bool, repla
 
 def run_rebuild(data_dir: Path | None) -> None:
     with _installation(data_dir) as settings:
-        counts = _run(rebuild(settings))
+        counts = _run(while_postgres_answers(settings, rebuild(settings)))
     say(f"Rebuilt {counted(counts['card'])} and {counted(counts['device'], 'device')}.")
 
 
 def run_repartition(partitions: int, data_dir: Path | None) -> None:
     with _installation(data_dir) as settings:
-        moved = _run(repartition(settings, partitions))
+        moved = _run(while_postgres_answers(settings, repartition(settings, partitions)))
     say(f"The topics have {counted(partitions, 'partition')}, and {counted(moved, 'row')} moved.")
     _say_to_set(partitions)
 

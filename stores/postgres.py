@@ -77,6 +77,11 @@ def schema_name(settings: Settings) -> str:
     return settings.topic_prefix[:_MAX_NAME_LENGTH]
 
 
+def application_name(settings: Settings, role: str) -> str:
+    """What PostgreSQL calls a role's connections. Installations may share a database."""
+    return f"simwarden {role} {schema_name(settings)}"[:_MAX_NAME_LENGTH]
+
+
 @asynccontextmanager
 async def single_connection(settings: Settings) -> "AsyncIterator[asyncpg.Connection[asyncpg.Record]]":
     """A connection for start-up work, with no limit on a query's time. Raises `SetupError`."""
@@ -95,10 +100,10 @@ async def single_connection(settings: Settings) -> "AsyncIterator[asyncpg.Connec
 
 
 @asynccontextmanager
-async def open_database(settings: Settings) -> AsyncIterator[Database]:
+async def open_database(settings: Settings, role: str | None = None) -> AsyncIterator[Database]:
     """A pool that connects on demand. Call `stores.migrate.apply_migrations` first."""
     pool = await asyncpg.create_pool(
-        **_options(settings), min_size=0, max_size=_MAX_CONNECTIONS, command_timeout=_QUERY_TIMEOUT_S, reset=_keep
+        **_options(settings, role), min_size=0, max_size=_MAX_CONNECTIONS, command_timeout=_QUERY_TIMEOUT_S, reset=_keep
     )
     try:
         yield Database(pool)
@@ -106,12 +111,12 @@ async def open_database(settings: Settings) -> AsyncIterator[Database]:
         pool.terminate()
 
 
-def _options(settings: Settings) -> dict[str, Any]:
+def _options(settings: Settings, role: str | None = None) -> dict[str, Any]:
     return {
         "dsn": settings.need("postgres_dsn"),
         "timeout": _CONNECT_TIMEOUT_S,
         "server_settings": {
-            "application_name": "simwarden",
+            "application_name": application_name(settings, role) if role else "simwarden",
             "search_path": f'"{schema_name(settings)}"',
             # One plan cannot suit every mix of optional filters, and compiling one takes longer than running it.
             "plan_cache_mode": "force_custom_plan",

@@ -14,6 +14,7 @@ from agents.rules.state import FORMAT
 from schemas.parsing import RefusedError, parse_any_event
 from schemas.settings import Settings
 from stores.dump import dump_tables
+from stores.presence import while_postgres_answers
 from streams.snapshot import Snapshot, take_snapshot
 from streams.spans import Stored, read_to_end
 from streams.topics import Topics, ensure_topics
@@ -25,7 +26,7 @@ async def back_up(settings: Settings, path: Path) -> Manifest:
         settings = await as_installed(settings)
         await ensure_topics(settings)
         taken_at = datetime.now(UTC)
-        dump = await dump_tables(settings, draft.open_table)
+        dump = await while_postgres_answers(settings, dump_tables(settings, draft.open_table))
         async with take_snapshot(settings, "cards", FORMAT) as snapshot:
             await _copy_events(settings, snapshot, draft)
             for source, topic in projected_topics(settings).items():

@@ -7,25 +7,20 @@ card agents forward them. So does the guard's spend, which counts the same from 
 """
 
 from collections import defaultdict
-from typing import get_args
 
 from agents.cards.devices import MEMBER_SEPARATOR
 from agents.recovery.projecting import catch_up
+from agents.recovery.stopping import check_stopped, forget_guard_reports
 from agents.rules.state import FORMAT
-from schemas.figures import WorkerRole
 from schemas.settings import Settings, SetupError
-from stores.budgets import GuardReports
 from stores.migrate import apply_migrations
 from stores.postgres import open_database
-from stores.redis import optional_redis
 from streams.changelog import Checkpoint
 from streams.placing import Placer
 from streams.processor import partition_of
 from streams.snapshot import Row, Snapshot, take_snapshot
 from streams.topics import Topics
-from streams.upkeep import as_installed, check_stopped, fenced_writer, grow, partition_counts
-
-WORKER_ROLES = get_args(WorkerRole)
+from streams.upkeep import as_installed, fenced_writer, grow, partition_counts
 
 
 async def repartition(settings: Settings, count: int) -> int:
@@ -35,7 +30,7 @@ async def repartition(settings: Settings, count: int) -> int:
     group, others = topics.group("cards"), topics.configs().keys() - {topics.settings, topics.events}
     counts = await partition_counts(settings)
     _check_topics(topics, counts, count)
-    await check_stopped(settings, WORKER_ROLES)
+    await check_stopped(settings)
     for number in range(1, settings.partitions):
         async with fenced_writer(settings, group, number):
             pass  # this ends a killed worker's transaction, and bars one that was only paused
@@ -47,7 +42,7 @@ async def repartition(settings: Settings, count: int) -> int:
             await catch_up(settings.model_copy(update={"partitions": fewest}), database)
         await forget_guard_reports(settings)
         await grow(settings, others, count)
-        await check_stopped(settings, WORKER_ROLES)
+        await check_stopped(settings)
         # A new writer, which knows of the new partitions.
         async with fenced_writer(settings, group, 0) as writer:
             await snapshot.refresh()
@@ -55,13 +50,6 @@ async def repartition(settings: Settings, count: int) -> int:
             moved = await _move_rows(snapshot, Placer(topics, writer, added | snapshot.checkpoints), count)
     await grow(settings, [topics.events], count)
     return moved
-
-
-async def forget_guard_reports(settings: Settings) -> None:
-    """An old report would stand in for a partition that has since been given held stops."""
-    async with optional_redis(settings) as redis:
-        if redis:
-            await GuardReports(redis, settings.topic_prefix).forget()
 
 
 def _check_topics(topics: Topics, counts: dict[str, int], count: int) -> None:

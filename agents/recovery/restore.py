@@ -6,7 +6,7 @@ from agents.recovery.archive import Archive, TableChunk
 from agents.recovery.projecting import project, projected_topics
 from agents.recovery.rebuild import rebuild
 from agents.recovery.renumbering import numbers_to_skip, renumber
-from agents.recovery.repartition import WORKER_ROLES, forget_guard_reports
+from agents.recovery.stopping import check_stopped, forget_guard_reports
 from agents.rules.state import FORMAT
 from schemas.parsing import MAX_RECORD_BYTES
 from schemas.settings import PREFIX, Settings, SetupError
@@ -20,7 +20,7 @@ from streams.processor import Outgoing
 from streams.publisher import open_publisher
 from streams.spans import Span, Stored
 from streams.topics import Topics, ensure_topics
-from streams.upkeep import as_installed, check_stopped, fenced_writer, fresh_topics, partition_counts, with_records
+from streams.upkeep import as_installed, fenced_writer, fresh_topics, partition_counts, with_records
 
 _ACTOR = "restore"
 
@@ -28,7 +28,7 @@ _ACTOR = "restore"
 async def restore_all(settings: Settings, archive: Archive, *, replace: bool) -> list[str]:
     """Returns the backup's tables that are not ours, and were left out."""
     settings = settings.model_copy(update={"partitions": archive.manifest.partitions})
-    await check_stopped(settings, WORKER_ROLES)
+    await check_stopped(settings)
     has_tables = await holds_data(settings)  # also with `replace`: PostgreSQL must answer before a topic is deleted
     if not replace:
         await _check_unused(settings, has_tables)

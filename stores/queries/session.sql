@@ -16,3 +16,11 @@ SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ' ' || :name::
 
 -- name: try_lock(name)$
 SELECT pg_try_advisory_xact_lock(hashtextextended(current_schema() || ' ' || :name::text, 0));
+
+-- name: is_in_use_by(application, silence_s)$
+-- PostgreSQL hides the times of another user's connections.
+SELECT EXISTS (
+    SELECT FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = :application
+      AND coalesce(state_change, now()) > now() - make_interval(secs => :silence_s)
+);

@@ -110,7 +110,8 @@ def test_a_restore_keeps_everything_sends_nothing_and_repeats_no_number(past, si
     assert min(each["version"] for each in site.kafka.changes() if each.get("card_id") != "unread") > max(
         each["version"] for each in past.changes
     )
-    assert site.refusal("restore", past.path, "--replace") == "simwarden: Stop these roles first: cards, projector."
+    refusal = site.refusal("restore", past.path, "--replace")
+    assert refusal == "simwarden: Stop these roles first: cards, projector, api."
 
 
 def test_data_is_replaced_only_when_asked_and_an_interrupted_restore_can_be_run_again(past, site, break_off):
@@ -136,13 +137,13 @@ def test_data_is_replaced_only_when_asked_and_an_interrupted_restore_can_be_run_
 
 
 def test_a_backup_from_before_a_migration_is_migrated(past, site, tmp_path):
-    async def undo_a_migration(settings):
+    async def undo_two_migrations(settings):
         async with single_connection(settings) as connection:
-            await pogo.rollback(connection, MIGRATIONS, schema_name=schema_name(settings), count=1)
+            await pogo.rollback(connection, MIGRATIONS, schema_name=schema_name(settings), count=2)
 
     restore(site, past.path)
     before = site.listings()
-    run_async(undo_a_migration(site.settings))
+    run_async(undo_two_migrations(site.settings))
     site.query("CREATE TABLE notes AS SELECT 'not ours'")
     run_async(back_up(site.settings, tmp_path / "older.zip"))
     site.set(topic_prefix=site.settings.topic_prefix + ".second", partitions=2)

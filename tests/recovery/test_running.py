@@ -115,7 +115,7 @@ def test_a_backup_under_traffic_has_all_that_came_before_it_and_counts_nothing_t
 
 
 def test_a_repartition_is_refused_while_roles_run(live):
-    with pytest.raises(SetupError, match="Stop these roles first: cards, projector"):
+    with pytest.raises(SetupError, match="Stop these roles first: cards, projector, api"):
         run_async(repartition(live.settings, 8))
     assert live.worker.poll() is None
 
