@@ -68,7 +68,7 @@ async def open_services(settings: Settings) -> AsyncIterator[Services]:
     for migration in await apply_migrations(settings):
         log.info("applied a migration", migration=migration)
     async with AsyncExitStack() as stack:
-        database = await stack.enter_async_context(open_database(settings))
+        database = await stack.enter_async_context(open_database(settings, "api"))
         yield Services(
             settings=settings,
             topics=Topics(settings.topic_prefix),
