@@ -2,8 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
@@ -22,6 +21,9 @@ from schemas.alerts import (
 from schemas.api import Page
 from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import FullError, NotFoundError
+
+# Rules name receivers, so changes to both take this one.
+ALERTS_LOCK = "alerts"
 
 _SUBJECT = {"metric", "task_type", "channel", "enabled"}
 
@@ -42,14 +44,6 @@ class Reading(NamedTuple):
     note: str | None = None
 
 
-@asynccontextmanager
-async def changing_alerts(database: Database) -> AsyncIterator[Connection]:
-    """One such transaction runs at a time, so it can check and then write."""
-    async with database.transaction() as connection:
-        await sql.lock(connection, name="alerts")
-        yield connection
-
-
 async def rules(database: Database) -> list[Rule]:
     async with database.connection() as connection:
         return await _rules(connection)
@@ -61,7 +55,7 @@ async def find_rule(database: Database, rule_id: int) -> Rule:
 
 
 async def add_rule(database: Database, rule: NewRule) -> Rule:
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         if len(await _rules(connection)) >= MAX_RULES:
             raise FullError("alert rules", MAX_RULES)
         await _check_receivers(connection, rule)
@@ -70,7 +64,7 @@ async def add_rule(database: Database, rule: NewRule) -> Rule:
 
 async def change_rule(database: Database, rule_id: int, given: Mapping[str, Any]) -> Rule:
     """Raises `ValidationError` if what is given does not go with what is kept."""
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         old = await _find_rule(connection, rule_id)
         new = NewRule.model_validate(_fields(old) | dict(given))
         await _check_receivers(connection, new)
@@ -82,7 +76,7 @@ async def change_rule(database: Database, rule_id: int, given: Mapping[str, Any]
 
 
 async def remove_rule(database: Database, rule_id: int) -> Rule:
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         rule = await _find_rule(connection, rule_id)
         await sql.resolve_alert(connection, rule_id=rule_id, value=None, note="The rule was deleted.")
         await sql.remove_alert_rule(connection, id=rule_id)
@@ -106,7 +100,7 @@ async def record(
     A reading counts for nothing if its rule has changed, or a later turn has begun.
     """
     events: list[tuple[Rule, AlertStatus]] = []
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         if not await sql.is_alert_turn(connection, at=at):
             return events
         rows = {(row["id"], row["updated_at"]): row async for row in sql.alert_rules(connection, id=None)}

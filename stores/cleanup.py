@@ -4,8 +4,7 @@ A run is a row, and each batch commits with the run's place in its table. So any
 and a crash loses nothing.
 """
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from typing import Any, cast
 
 import asyncpg
@@ -14,10 +13,13 @@ import structlog
 from schemas.api import Page
 from schemas.api_cleanup import CleanupConfig, HistoryTable, NewCleanupConfig, Preview, Run, RunQuery
 from stores import history
-from stores.postgres import OUTAGES, Connection, Database, shaped, sql
+from stores.postgres import OUTAGES, Connection, Database, first_line, shaped, sql
 from stores.refusals import ConflictError, NotFoundError
 
 log = structlog.get_logger(__name__)
+
+# So that no run starts twice, or on a config that is being changed.
+_LOCK = "cleanup"
 
 
 async def configs(database: Database, table: HistoryTable | None = None) -> list[CleanupConfig]:
@@ -31,7 +33,7 @@ async def find_config(database: Database, config_id: int) -> CleanupConfig:
 
 
 async def add_config(database: Database, config: NewCleanupConfig) -> CleanupConfig:
-    async with _deciding(database) as connection:
+    async with database.exclusive(_LOCK) as connection:
         if others := await _configs(connection, config.table_name):
             raise ConflictError(f"The table {config.table_name} has a config already. Change that one.", others[0].id)
         return CleanupConfig(**await sql.add_cleanup_config(connection, **config.model_dump()))
@@ -39,7 +41,7 @@ async def add_config(database: Database, config: NewCleanupConfig) -> CleanupCon
 
 async def change_config(database: Database, config_id: int, given: Mapping[str, Any]) -> CleanupConfig:
     """A run in progress is cancelled if it would delete what the config now keeps."""
-    async with _deciding(database) as connection:
+    async with database.exclusive(_LOCK) as connection:
         old = await _find_config(connection, config_id)
         if given.get("table_name") not in (None, old.table_name):
             raise ConflictError(f"table_name: The config is for {old.table_name}, and that cannot change.", config_id)
@@ -51,7 +53,7 @@ async def change_config(database: Database, config_id: int, given: Mapping[str, 
 
 
 async def remove_config(database: Database, config_id: int) -> CleanupConfig:
-    async with _deciding(database) as connection:
+    async with database.exclusive(_LOCK) as connection:
         config = await _find_config(connection, config_id)
         await sql.finish_cleanup_run(connection, table_name=config.table_name, status="cancelled", error=None)
         await sql.remove_cleanup_config(connection, id=config_id)
@@ -70,7 +72,7 @@ async def preview(database: Database, config: CleanupConfig) -> Preview:
 
 async def start(database: Database, table: HistoryTable | None, actor: str) -> list[Run]:
     """Starts a run of `table`, or of every table with an enabled config. If one cannot start, none does."""
-    async with _deciding(database) as connection:
+    async with database.exclusive(_LOCK) as connection:
         chosen = await _configs(connection, table)
         if table and not chosen:
             raise NotFoundError("cleanup config for", table)
@@ -109,7 +111,7 @@ async def step(database: Database) -> bool:
             raise
         except asyncpg.PostgresError as error:
             # It would fail again, and be first in line each time.
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             log.error("a cleanup failed", table=run["table_name"], cause=cause)
             await sql.finish_cleanup_run(connection, table_name=run["table_name"], status="failed", error=cause)
     return True
@@ -128,18 +130,10 @@ async def _start_due(database: Database) -> None:
     async with database.connection() as connection:
         if not await sql.a_cleanup_is_due(connection):
             return
-    async with _deciding(database) as connection:
+    async with database.exclusive(_LOCK) as connection:
         for config in [CleanupConfig(**row) async for row in sql.take_due_cleanups(connection)]:
             if not await sql.running_cleanup(connection, table_name=config.table_name):
                 await _add_run(connection, config, None)
-
-
-@asynccontextmanager
-async def _deciding(database: Database) -> AsyncIterator[Connection]:
-    """One at a time, so that no run starts twice, or on a config that is being changed."""
-    async with database.transaction() as connection:
-        await sql.lock(connection, name="cleanup")
-        yield connection
 
 
 async def _add_run(connection: Connection, config: CleanupConfig, actor: str | None) -> Run:

@@ -31,8 +31,7 @@ async def add(
 ) -> Item:
     """Returns the card's active item of this type instead, if it has one."""
     about = {"card_id": card_id, "task_type": task_type}
-    async with database.transaction() as connection:
-        await sql.lock(connection, name=f"item {task_type} {card_id}")
+    async with database.exclusive(f"item {task_type} {card_id}") as connection:
         if active := await sql.active_item(connection, **about):
             return _item(active)
         key = uuid.uuid4().hex

@@ -10,7 +10,7 @@ from pogo_core.util import migrate as pogo
 from pogo_core.util import sql as ledger
 
 from schemas.settings import Settings, SetupError
-from stores.postgres import schema_name, single_connection, sql
+from stores.postgres import first_line, schema_name, single_connection, sql
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -32,9 +32,9 @@ async def apply_migrations(settings: Settings, folder: Path = MIGRATIONS) -> lis
                 await asyncio.sleep(_LOCK_POLL_S)
             return await _apply_missing(connection, schema_name(settings), folder)
         except BadMigrationError as error:
-            raise SetupError(f"{error}: {_first_line(error.__cause__)}.") from None
+            raise SetupError(f"{error}: {first_line(error.__cause__)}.") from None
         except asyncpg.PostgresError as error:
-            raise SetupError(f"PostgreSQL refused to set up the tables: {_first_line(error)}.") from None
+            raise SetupError(f"PostgreSQL refused to set up the tables: {first_line(error)}.") from None
 
 
 async def _apply_missing(connection: "asyncpg.Connection[asyncpg.Record]", schema: str, folder: Path) -> list[str]:
@@ -48,7 +48,3 @@ async def _apply_missing(connection: "asyncpg.Connection[asyncpg.Record]", schem
         await ledger.create_schema(connection, schema_name=schema)
         await pogo.apply(connection, folder, schema_name=schema)
     return missing
-
-
-def _first_line(error: BaseException | None) -> str:
-    return str(error).partition("\n")[0]

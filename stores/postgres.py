@@ -57,6 +57,13 @@ class Database:
             yield connection
 
     @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[Connection]:
+        """One transaction with this name runs at a time, in all processes, so it can check and then write."""
+        async with self.transaction() as connection:
+            await sql.lock(connection, name=name)
+            yield connection
+
+    @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Connection]:
         """For reads that must agree with each other."""
         async with self.connection() as connection, connection.transaction(isolation="repeatable_read", readonly=True):
@@ -70,6 +77,11 @@ class Database:
 def shaped(reply: type[_Reply], row: Any, **converted: Any) -> _Reply:
     """Only the fields that the TypedDict `reply` declares, so that no other column reaches a caller."""
     return cast(_Reply, {name: converted[name] if name in converted else row[name] for name in reply.__annotations__})
+
+
+def first_line(error: BaseException | None) -> str:
+    """PostgreSQL's message, without the details and hints that follow it."""
+    return str(error).partition("\n")[0]
 
 
 def schema_name(settings: Settings) -> str:
@@ -91,7 +103,7 @@ async def single_connection(settings: Settings) -> "AsyncIterator[asyncpg.Connec
         # The parser's message quotes parts of the address, and one of them may be the password.
         raise SetupError(f"{PREFIX}POSTGRES_DSN is not valid. Use postgresql://user:password@host:port/name.") from None
     except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        cause = str(error).partition("\n")[0] or "no answer"
+        cause = first_line(error) or "no answer"
         raise SetupError(f"Cannot connect to PostgreSQL ({cause}). Check {PREFIX}POSTGRES_DSN.") from None
     try:
         yield connection

@@ -6,7 +6,7 @@ from typing import Any, cast
 from urllib.parse import urlsplit
 
 from schemas.alerts import MAX_RECEIVERS, Alert, Delivery, NewReceiver, Occasion, Receiver, ReceiverKind
-from stores.alerts import alerts_of, changing_alerts
+from stores.alerts import ALERTS_LOCK, alerts_of
 from stores.postgres import Connection, Database, shaped, sql
 from stores.refusals import ConflictError, FullError, NotFoundError
 
@@ -37,7 +37,7 @@ async def find(database: Database, receiver_id: int) -> Receiver:
 
 
 async def add(database: Database, receiver: NewReceiver) -> Receiver:
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         if len([row async for row in sql.receivers(connection, id=None)]) >= MAX_RECEIVERS:
             raise FullError("receivers", MAX_RECEIVERS)
         return _shown(await sql.add_receiver(connection, **_columns(receiver)))
@@ -45,7 +45,7 @@ async def add(database: Database, receiver: NewReceiver) -> Receiver:
 
 async def change(database: Database, receiver_id: int, given: Mapping[str, Any]) -> Receiver:
     """Raises `ValidationError` if what is given does not go with what is kept."""
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         old = await _row(connection, receiver_id)
         new = NewReceiver.model_validate({name: given.get(name, old[name]) for name in NewReceiver.model_fields})
         if not new.enabled:
@@ -54,7 +54,7 @@ async def change(database: Database, receiver_id: int, given: Mapping[str, Any])
 
 
 async def remove(database: Database, receiver_id: int) -> Receiver:
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         row = await _row(connection, receiver_id)
         if rule_id := await sql.first_rule_naming_receiver(connection, id=receiver_id):
             raise ConflictError(f"The alert rule {rule_id} names this receiver. Take it off that rule first.", rule_id)
@@ -64,7 +64,7 @@ async def remove(database: Database, receiver_id: int) -> Receiver:
 
 async def add_test(database: Database, receiver_id: int) -> int:
     """Returns the delivery's id."""
-    async with changing_alerts(database) as connection:
+    async with database.exclusive(ALERTS_LOCK) as connection:
         await _row(connection, receiver_id)
         return int(await sql.add_test_delivery(connection, receiver_id=receiver_id))
 

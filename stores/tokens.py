@@ -32,8 +32,7 @@ async def search(database: Database, query: Paging) -> Page[Token]:
 
 async def issue(database: Database, wanted: NewToken, actor: str) -> IssuedToken:
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    async with database.transaction() as connection:
-        await sql.lock(connection, name="tokens")
+    async with database.exclusive("tokens") as connection:
         ids = {row["name"]: row["id"] async for row in sql.active_tokens(connection)}
         if wanted.name in ids:
             raise ConflictError(f"There is an active token named {wanted.name!r} already.", ids[wanted.name])
