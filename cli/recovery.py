@@ -90,7 +90,7 @@ def _say_to_set(partitions: int) -> None:
 def _installation(data_dir: Path | None, *, may_be_new: bool = False) -> Iterator[Settings]:
     """If no `up` is running on the folder, its servers run for the length of the block, without the roles."""
     configure_logs()
-    logging.getLogger("agents.projector").setLevel(logging.WARNING)  # racing a running projector is no news
+    logging.getLogger("agents.projections").setLevel(logging.WARNING)  # racing a running projector is no news
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers stop cleanly and no draft is left
     with ExitStack() as started:
         if data_dir is None:

@@ -1,6 +1,6 @@
 """Does the projector's work with its own code, for commands that cannot count on one running."""
 
-from agents.projector import projections
+from agents.projections import projections
 from schemas.settings import Settings
 from stores.offsets import Source
 from stores.postgres import Database
