@@ -35,6 +35,8 @@ _SMALL_BATCH = 500
 
 
 class Host(Protocol):
+    batch_size: int
+
     def positions(self) -> Positions:
         """The offset to fetch from, for each partition that can take a batch."""
 
@@ -141,14 +143,14 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             app.simwarden, group_id=app.conf.id, partition_assignment_strategy=[app.assignor], auto_offset_reset="none"
         )
 
-    async def fetch(self, positions: Positions) -> list[Batch]:
-        return cast(list[Batch], await self.call_thread(self._fetch, positions))
+    async def fetch(self, positions: Positions, size: int) -> list[Batch]:
+        return cast(list[Batch], await self.call_thread(self._fetch, positions, size))
 
-    async def _fetch(self, positions: Positions) -> list[Batch]:
+    async def _fetch(self, positions: Positions, size: int) -> list[Batch]:
         consumer: Any = self._ensure_consumer()
         consumer._coordinator.check_errors()
         with consumer._subscription.fetch_context():
-            return await fetch_batches(consumer, positions, _FETCH_WAIT_S)
+            return await fetch_batches(consumer, positions, _FETCH_WAIT_S, size)
 
 
 class _Consumer(driver.Consumer):
@@ -159,7 +161,7 @@ class _Consumer(driver.Consumer):
         app, thread = cast(App, self.app), cast(_ConsumerThread, self._thread)
         try:
             while not (self.should_stop or fetcher.should_stop):
-                if batches := await thread.fetch(app.host.positions()):
+                if batches := await thread.fetch(app.host.positions(), app.host.batch_size):
                     await self._deliver(app, batches)
         except Exception as error:  # noqa: BLE001
             app.host.fail(error)

@@ -17,7 +17,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 # More than a plain fetch holds, because a remainder delays the next fetch. A compressed one can hold far more, and
 # the rest of that waits, so that one batch is a short piece of work.
-_BATCH_RECORDS = 10_000
+BATCH_RECORDS = 10_000
 
 
 class Record(Protocol):
@@ -57,21 +57,24 @@ class Batch:
 
 
 async def fetch_batches(
-    consumer: AIOKafkaConsumer, positions: Mapping[TopicPartition, int], timeout_s: float
+    consumer: AIOKafkaConsumer, positions: Mapping[TopicPartition, int], timeout_s: float, size: int = BATCH_RECORDS
 ) -> list[Batch]:
-    """At most one batch for each assigned partition, starting exactly at its entry in `positions`."""
+    """At most one batch for each assigned partition, starting exactly at its entry in `positions`.
+
+    A batch ends with the first of the producer's own batches that takes it to `size` records.
+    """
     fetcher: Any = consumer._fetcher
-    batches = _take_fetched(fetcher, positions)
+    batches = _take_fetched(fetcher, positions, size)
     if not batches:
         waiter = fetcher._create_fetch_waiter()
         await asyncio.wait([waiter], timeout=timeout_s)
         if not waiter.cancel():
             waiter.result()
-            batches = _take_fetched(fetcher, positions)
+            batches = _take_fetched(fetcher, positions, size)
     return batches
 
 
-def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int]) -> list[Batch]:
+def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int], size: int) -> list[Batch]:
     subscription = fetcher._subscriptions.subscription
     assignment = subscription and subscription.assignment
     if not assignment or not assignment.active:
@@ -87,7 +90,7 @@ def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int]) -> list
         if isinstance(result, FetchError):
             result.check_raise()
         if result.check_assignment(source):
-            batches.append(_unpack(source, result._partition_records))
+            batches.append(_unpack(source, result._partition_records, size))
             result._update_position()
             if result._partition_records._records.has_next():
                 continue
@@ -96,12 +99,12 @@ def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int]) -> list
     return batches
 
 
-def _unpack(source: TopicPartition, fetched: Any) -> Batch:
+def _unpack(source: TopicPartition, fetched: Any, size: int) -> Batch:
     # aiokafka's own reader refers back to the fetch, which would keep its buffer until a garbage collection.
     fetched._records_iterator.close()
     start = fetched.next_fetch_offset
     records = Records()
-    while len(records) < _BATCH_RECORDS and fetched._records.has_next():
+    while len(records) < size and fetched._records.has_next():
         stored = fetched._records.next_batch()
         if not stored.validate_crc():
             raise CorruptRecordException(f"bad checksum in {source} at offset {stored.base_offset}")

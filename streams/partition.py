@@ -134,7 +134,7 @@ class Partition:
         if self._processor is None or self.paused or batch.start != self.offset:
             return
         processor = self._lend_processor()
-        processor.process(batch.records, len(batch.records), time.time())
+        processor.process(batch.records, time.time())
         self._processed.inc(len(batch.records))
         self.offset, self._has_work = batch.end, True
         self._reach_targets()

@@ -1,7 +1,7 @@
 """What the runtime asks of an agent, and what it offers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Protocol
@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
 
-from streams.fetching import Record
+from streams.fetching import Record, Records
 from streams.tables import Table
 
 # Until a routed record is committed, no partition can tell that it has caught up.
@@ -60,7 +60,7 @@ class Processor(Protocol):
     def index(self) -> Iterator[int]:
         """Rebuild what is in memory only from the restored tables. After each slice, yield its number of rows."""
 
-    def process(self, records: Iterable[Record], count: int, now: float) -> None: ...
+    def process(self, records: Records | list[Record], now: float) -> None: ...
 
     def next_due(self) -> float:
         """`tick` has work once the partition is caught up to this time."""

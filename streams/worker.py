@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sys
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, get_args
@@ -15,7 +16,7 @@ from schemas.settings import Settings, SetupError
 from streams.bell import Bell
 from streams.catch_up import CatchUp
 from streams.faust_app import App
-from streams.fetching import Batch
+from streams.fetching import BATCH_RECORDS, Batch
 from streams.offsets import Offsets, Positions, open_offsets
 from streams.partition import BETWEEN_SLICES_S, Partition
 from streams.processor import Agent
@@ -25,6 +26,9 @@ from streams.transactions import CommitTimeoutError
 _OPENED_CHECK_S = 0.01
 # For what time alone makes due. Anything else rings the bell.
 _IDLE_TICK_S = 0.125
+# A registration costs five times what an answer does, in time and in output, so batches are sized by their time.
+_BATCH_S = 0.1
+_LEAST_BATCH = 1000
 
 # Runs beside the partitions, and shares their bell. If it fails, so does the worker.
 Companion = Callable[[Bell], Coroutine[Any, Any, None]]
@@ -38,6 +42,7 @@ class Worker:
         self._group = Topics(settings.topic_prefix).group(agent.role)
         self._app = App(settings, self._group, self)
         self._partitions = partitions
+        self.batch_size = _LEAST_BATCH
         self._bell = Bell()
         self._indexing = asyncio.Lock()
         self._running: dict[int, asyncio.Task[None]] = {}
@@ -96,7 +101,11 @@ class Worker:
 
     def process(self, batch: Batch) -> None:
         if partition := self._partitions.get(batch.source.partition):
+            began = time.thread_time()
             partition.process(batch)
+            if len(batch.records) >= _LEAST_BATCH:
+                per_s = len(batch.records) / max(time.thread_time() - began, _BATCH_S / BATCH_RECORDS)
+                self.batch_size = max(_LEAST_BATCH, min(BATCH_RECORDS, round(per_s * _BATCH_S)))
 
     async def suspend(self) -> None:
         for partition in self._partitions.values():

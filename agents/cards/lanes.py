@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import ceil
 
+from agents.cards.rows import END_OF_KEY, split_keys
 from agents.rules.schedule import Reason
 from schemas.controls import Controls
 from schemas.fields import TaskType
@@ -12,8 +13,6 @@ from schemas.polls import QUERY_TYPES
 from schemas.settings import Settings
 
 _TICKS_PER_S = 4
-# An id has no control characters.
-_END_OF_KEY = b"\0"
 _MAX_WINDOW = 10_000
 _BACKLOG_WINDOW = 500
 # At a channel's rate limit, a lane keeps about this much work at the gateway consumer.
@@ -80,7 +79,7 @@ class Wheel:
             heappush(self._ticks, tick)
         lanes, keys = bucket
         lanes.append(lane)
-        keys += key + _END_OF_KEY
+        keys += key + END_OF_KEY
 
     def is_due(self, now: float) -> bool:
         return bool(self._ticks) and self._ticks[0] <= now * _TICKS_PER_S
@@ -91,7 +90,7 @@ class Wheel:
         while limit > 0 and self.is_due(now):
             lanes, keys = self._buckets.pop(heappop(self._ticks))
             # Entries that were moved on to the same time become one.
-            for lane, key in dict.fromkeys(zip(lanes, bytes(keys).split(_END_OF_KEY)[:-1], strict=True)):
+            for lane, key in dict.fromkeys(zip(lanes, split_keys(keys), strict=True)):
                 lane.ready.append(key)
             filled.update(dict.fromkeys(lanes))
             limit -= len(lanes) + 10

@@ -5,13 +5,14 @@ from typing import Any
 
 from msgspec.json import Encoder
 
+from agents.cards.rows import tight
 from agents.rules.state import Holder
 from agents.rules.turn import Turn, as_datetime
 from schemas.parsing import subject
 from schemas.polls import Polls, Report, TaskReport
 
 Keyed = tuple[bytes, bytes]
-encode_json = Encoder().encode
+encode_json = tight(Encoder().encode_into)
 
 
 class Outbox:

@@ -1,7 +1,7 @@
 """The `cards` role: feeds each partition's records to its fleet, and its outbox to the topics."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import structlog
@@ -20,7 +20,7 @@ from stores.budgets import GuardReports
 from stores.figures import Figures
 from stores.redis import optional_redis
 from streams.controls import LiveControls, follow_controls
-from streams.fetching import Record
+from streams.fetching import Record, Records
 from streams.partition import Partition
 from streams.processor import Agent, Headers, Outputs
 from streams.tables import Table
@@ -81,10 +81,10 @@ class CardProcessor:
             self._settings = self._live.settings
             self.fleet.configure(self._settings, self._live.controls, now)
 
-    def process(self, records: Iterable[Record], count: int, now: float) -> None:
+    def process(self, records: Records | list[Record], now: float) -> None:
         self._follow_controls(now)
         if self.fleet.scheduler:
-            self.fleet.scheduler.in_backlog = count >= _BACKLOG_RECORDS
+            self.fleet.scheduler.in_backlog = len(records) >= _BACKLOG_RECORDS
         take, latest = self.fleet.take, now + self._settings.max_event_ahead_s
         for record in records:
             try:

@@ -1,22 +1,35 @@
 """The tables that a fleet keeps its state in, and how a row is encoded."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from msgspec import msgpack
 
 from agents.rules.state import Card, Device
 
-_encode_into = msgpack.Encoder().encode_into
-_buffer = bytearray()
+# For packing keys into one buffer. An id has no control characters.
+END_OF_KEY = b"\0"
+
 decode_card = msgpack.Decoder(Card).decode
 decode_device = msgpack.Decoder(Device).decode
 
 
-def encode(stored: object) -> bytes:
-    """msgspec's own `encode` never gives back the room that it did not need, which can be a third of a row."""
-    _encode_into(stored, _buffer)
-    return bytes(_buffer)
+def tight(encode_into: Callable[[object, bytearray], None]) -> Callable[[object], bytes]:
+    """msgspec's own `encode` never gives back the room that it did not need, which can be as much again."""
+    buffer = bytearray()
+
+    def encode_tightly(value: object) -> bytes:
+        encode_into(value, buffer)
+        return bytes(buffer)
+
+    return encode_tightly
+
+
+encode = tight(msgpack.Encoder().encode_into)
+
+
+def split_keys(packed: bytearray) -> list[bytes]:
+    return bytes(packed).split(END_OF_KEY)[:-1]
 
 
 class Rows(Protocol):

@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from math import ceil
 
 from agents.cards.lanes import Lane, Wheel
 from agents.cards.outbox import Outbox
@@ -25,6 +26,7 @@ _SLICE = 2000
 _POLLS_PER_RECORD = 1000
 _MAX_LOOK_AHEAD_CREDIT = 100
 _MAX_PEEKS = 50
+_FAR_S = 100
 # For an answer to come back through Kafka.
 _RETURN_TRIP_S = 3
 _RANKS: dict[Reason, int] = {"priority": 0, "recheck": 1, "manual": 2, "ordinary": 3, "look_ahead": 4}
@@ -43,6 +45,11 @@ class _Asked:
     lost_at: float
     keys: list[bytes]
     open: int
+
+
+def _rounded_if_far(due: float, card: Card) -> float:
+    """Whole seconds fill fewer of a wheel's buckets, and wake the worker less often."""
+    return ceil(due) if due > card.clock + _FAR_S else due
 
 
 class Scheduler:
@@ -170,8 +177,10 @@ class Scheduler:
         if time < first_if_due_by and not self._unindexed:
             lane.ready.appendleft(key)
             self._busy_lanes[lane] = None
+        elif reason in _ROUTINE:
+            self._wheel.add(_rounded_if_far(time, card), key, lane)
         else:
-            (self._wheel if reason in _ROUTINE else self._urgent_wheel).add(time, key, lane)
+            self._urgent_wheel.add(time, key, lane)
 
     def _room(self, lane: Lane, now: float) -> int:
         if lane.task_id in self._controls.cancelled_tasks:
@@ -208,7 +217,7 @@ class Scheduler:
                 continue
             if (due := self._due_in(lane, key, card)) > now:
                 if due < NEVER and reason in _ROUTINE:
-                    self._wheel.add(due, key, lane)
+                    self._wheel.add(_rounded_if_far(due, card), key, lane)
                 continue
             if earlier is None:
                 outstanding[key] = asked

@@ -1,5 +1,6 @@
 """The timer index against a plain dictionary."""
 
+import tracemalloc
 from random import Random
 
 import pytest
@@ -15,7 +16,7 @@ def test_every_timer_fires_when_it_is_due(seed):
     random, timers, model, now = Random(seed), Timers(), {}, 1_700_000_000.0
     for _ in range(500):
         if random.random() < 0.7:
-            key = bytes([random.randrange(12)])
+            key = b"%d" % random.randrange(12)
             offset = random.choice(SPANS_S) * random.choice((-1, 1, 1, random.random()))
             due = NEVER if random.random() < 0.15 else now + offset
             timers.move(key, model.get(key, NEVER), due)
@@ -42,8 +43,15 @@ def test_timers_come_out_earliest_first():
     assert timers.next_due() == NEVER
 
 
-def test_a_far_timer_that_was_moved_fires_only_at_its_new_time():
-    timers = Timers()
-    timers.move(b"a", NEVER, 1000)
-    timers.move(b"a", 1000, 2000)
-    assert [timers.pop(1999), timers.pop(2000), timers.pop(2000)] == [None, b"a", None]
+def test_a_card_that_keeps_returning_to_a_far_timer_takes_no_more_memory():
+    timers, far = Timers(), 10**9
+    timers.move(b"a", NEVER, far)
+    tracemalloc.start()
+    for near in range(0, 100_000, 20):
+        timers.move(b"a", far, near)
+        assert timers.pop(near) == b"a"
+        timers.move(b"a", near, far)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 5000
+    assert [timers.pop(far - 1), timers.pop(far), timers.pop(far)] == [None, b"a", None]
