@@ -25,7 +25,7 @@ log = structlog.get_logger(__name__)
 _MAX_PROBLEMS = 20
 # Events handled before other requests get their turn: few when parsing, more in the cheaper steps.
 _SHORT_SLICE = 250
-_LONG_SLICE = 500
+_LONG_SLICE = 1000
 
 _NEEDED_TO_REGISTER = {"card": ("iccid", "carrier"), "device": ()}
 

@@ -1,7 +1,8 @@
 """Publishes records outside a transaction, for the API and the gateway consumer."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -10,7 +11,11 @@ from aiokafka.errors import KafkaError
 from schemas.settings import Settings
 from streams.batches import abandon, send_in_batches
 from streams.clients import REQUEST_TIMEOUT_S, connection, started
+from streams.processor import partition_of
 from streams.topics import MAX_BATCH_BYTES
+
+# Up to this many are sent singly, which costs more for each, but lets them share a request with other callers'.
+_FEW_RECORDS = 50
 
 
 class PublishError(Exception):
@@ -27,8 +32,14 @@ class Publisher:
         self._has_failed = False
         self._replacing = asyncio.Lock()
 
-    async def publish(self, topic: str, records: Iterable[tuple[bytes, bytes]]) -> None:
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> None:
         """Write (key, value) pairs, in order for each key. Returns once every replica in sync has them."""
+        if len(records) > _FEW_RECORDS:
+            by_partition = defaultdict(list)
+            for record in records:
+                by_partition[partition_of(record[0], self._settings.partitions)].append(record)
+            await self.publish_by_partition(topic, by_partition)
+            return
         async with self._confirmed() as producer:
             deliveries = {await producer.send(topic, value, key) for key, value in records}
             await asyncio.gather(*deliveries)

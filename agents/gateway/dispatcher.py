@@ -12,6 +12,7 @@ from agents.gateway.outbox import Outbox
 from agents.gateway.polls import PollCalls
 from agents.gateway.tally import Tally
 from stores.limits import Limits
+from streams.bell import Listener
 from streams.controls import LiveControls
 
 # New work and finished calls start a turn at once. These are for what time alone changes.
@@ -28,7 +29,7 @@ class Dispatcher:
         self.commands = CommandCalls(carrier, live, outbox, self._finished)
         self.polls = PollCalls(carrier, live, self._limiter.slots, outbox, self._finished)
         self.tally = Tally()
-        self._news = asyncio.Event()
+        self._news = Listener()
         self._stop_by = math.inf
 
     def assign(self, partitions: set[int]) -> None:
@@ -41,7 +42,7 @@ class Dispatcher:
         self.wake()
 
     def wake(self) -> None:
-        self._news.set()
+        self._news.rung.set()
 
     def stop(self) -> None:
         """Give back all that waits. `run` returns once the calls in flight have ended and been reported."""
@@ -62,15 +63,11 @@ class Dispatcher:
 
     async def _turn(self) -> bool:
         """Whether to go on."""
-        self._news.clear()
         wants = self.commands.wants() + self.polls.wants()
         if self._stop_by < math.inf and not wants and (not self._calls() or time.monotonic() > self._stop_by):
             return False
         await self._limiter.admit(wants)
-        wait_s = _WAITING_TURN_S if wants or self.polls.any_waiting else _IDLE_TURN_S
-        timer = asyncio.get_running_loop().call_later(wait_s, self.wake)
-        await self._news.wait()
-        timer.cancel()
+        await self._news.wait(_WAITING_TURN_S if wants or self.polls.any_waiting else _IDLE_TURN_S)
         return True
 
     def _calls(self) -> list[asyncio.Task[None]]:
@@ -81,4 +78,4 @@ class Dispatcher:
         self.tally.add(call)
         if call.pause_s:
             self._limiter.pause(call.channel, call.pause_s)
-        self._news.set()
+        self.wake()

@@ -107,8 +107,7 @@ class Schedule:
                 dues.append((request.not_before, "priority" if request.item else "manual", request.task_id))
         if not card.registered:
             return dues
-        of = profile(card)
-        plan = self._plans.get(of) or self.plan(of)
+        plan = self.plan(profile(card))
         interval: float | None = plan.intervals.get(task_type)
         if interval is None or (task_type == "protect" and not open_order(card, card.clock)):
             return dues + self._doubts(card, task_type)

@@ -5,7 +5,6 @@ It keeps a core busy for as long as it runs, so it needs a process to itself.
 
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -25,7 +24,6 @@ from stores import fleet, imports
 from stores.audit import Change
 from stores.imports import ImportRunningError
 from stores.postgres import DatabaseUnavailableError
-from streams.processor import partition_of
 from streams.publisher import PublishError
 from streams.topics import ensure_topics
 
@@ -111,12 +109,10 @@ async def _write(services: Services, check: Check, checked_at: float, progress: 
     dated = b',"at":%b}' % msgspec.json.encode(as_datetime(checked_at))
     done, total, pacer = 0, check.ledger.count("planned"), Pacer(services)
     for batch in check.ledger.planned():
-        records: dict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
-        for card_id, _, events in batch:
-            key = card_id.encode()
-            partition = partition_of(key, services.settings.partitions)
-            records[partition] += [(key, event[:-1] + dated) for event in events.splitlines()]
-        await services.publisher.publish_by_partition(services.topics.events, records)
+        records = [
+            (card_id.encode(), event[:-1] + dated) for card_id, _, events in batch for event in events.splitlines()
+        ]
+        await services.publisher.publish(services.topics.events, records)
         await imports.remember(services.database, {card_id: fields.decode() for card_id, fields, _ in batch})
         await pacer.after_batch()
         progress("Writing", done := done + len(batch), total)

@@ -42,6 +42,8 @@ _PROPERTIES = {
     "broker.session.timeout.ms": "3000",
     "broker.heartbeat.interval.ms": "250",
     "log.cleaner.dedupe.buffer.size": str(64 * 1024 * 1024),
+    # Unchecked, compaction takes half a core for seconds at a time, and stops queue up meanwhile.
+    "log.cleaner.io.max.bytes.per.second": str(64 * 1024 * 1024),
 }
 
 
