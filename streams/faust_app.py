@@ -7,6 +7,7 @@ this app delivers whole fetches, commits nothing, and recovers nothing.
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Protocol, cast
@@ -27,7 +28,7 @@ from streams.tables import Table
 from streams.topics import Topics
 
 _FETCH_WAIT_S = 0.1
-# How long a batch may take to reach the agent before it counts as dropped, and is fetched again.
+# If the agent takes no batch for this long, the rest count as dropped, and are fetched again.
 _DELIVERY_S = 1
 # Lets commits take their next step, which needs several turns of the loop.
 _BETWEEN_BATCHES_S = 0.001
@@ -54,8 +55,9 @@ class App(faust.App):
     def __init__(self, settings: Settings, group: str, host: Host) -> None:
         self.host = host
         self.simwarden = settings
-        self.delivered = asyncio.Event()
         self.last_batch: Batch | None = None
+        self.delivered = asyncio.Event()
+        self.batches_taken = 0
         super().__init__(
             group,
             broker="kafka://",  # never dialled: `_ConsumerThread` connects with our settings
@@ -86,6 +88,7 @@ class App(faust.App):
                 self.host.process(batch)
             except Exception as error:  # noqa: BLE001 - Faust would log it, skip the batch and carry on
                 self.host.fail(error)
+            self.batches_taken += 1
             if batch is self.last_batch:
                 self.delivered.set()
             elif len(batch.records) > _SMALL_BATCH:
@@ -169,12 +172,13 @@ class _Consumer(driver.Consumer):
     async def _deliver(self, app: App, batches: list[Batch]) -> None:
         app.last_batch = batches[-1]
         app.delivered.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_DELIVERY_S):
-                for batch in batches:
-                    if self.flow_active:
-                        await self.callback(self._message(batch))
-                await app.delivered.wait()
+        unsent, taken = deque(batches), None
+        while taken != (taken := app.batches_taken) and not app.delivered.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DELIVERY_S):
+                    while unsent and self.flow_active:
+                        await self.callback(self._message(unsent.popleft()))
+                    await app.delivered.wait()
 
     def _message(self, batch: Batch) -> Message:
         source = TP(*batch.source)

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import FetchError
+from aiokafka.consumer.fetcher import FetchError, FetchResult
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
@@ -82,6 +82,9 @@ def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int], size: i
     batches = []
     for source in positions.keys() & assignment.tps:
         state = assignment.state_value(source)
+        if isinstance(result := fetcher._records.get(source), FetchResult):
+            # aiokafka's own reader refers back to the fetch, which would keep its buffer until a garbage collection.
+            result._partition_records._records_iterator.close()
         if not state.has_valid_position or state.position != positions[source]:
             fetcher.seek_to(source, positions[source])
         result = fetcher._records.get(source)
@@ -100,8 +103,6 @@ def _take_fetched(fetcher: Any, positions: Mapping[TopicPartition, int], size: i
 
 
 def _unpack(source: TopicPartition, fetched: Any, size: int) -> Batch:
-    # aiokafka's own reader refers back to the fetch, which would keep its buffer until a garbage collection.
-    fetched._records_iterator.close()
     start = fetched.next_fetch_offset
     records = Records()
     while len(records) < size and fetched._records.has_next():

@@ -1,5 +1,6 @@
 """Records as upstream systems really publish them, and bad ones."""
 
+import asyncio
 import gc
 import json
 import time
@@ -121,6 +122,10 @@ def test_timers_and_device_members_survive_a_restart(kafka, spawn, assume):
     assert {command["card_id"] for command in kafka.commands()} == {"stays"}
 
 
+def fetches_in_memory():
+    return sum(type(each) is PartitionRecords for each in gc.get_objects())
+
+
 async def test_a_fetch_is_freed_without_a_garbage_collection(kafka, settings):
     kafka.publish(card("a"), partition=0)
     source = TopicPartition(kafka.topics.events, 0)
@@ -132,6 +137,12 @@ async def test_a_fetch_is_freed_without_a_garbage_collection(kafka, settings):
             while not (batches := await fetch_batches(consumer, {source: 0}, timeout_s=1)):
                 pass
             assert [record.key for record in batches[0].records] == [b"a"]
-            assert not [each for each in gc.get_objects() if type(each) is PartitionRecords]
+            assert not fetches_in_memory()
+            # One that was fetched ahead, and is dropped because the reader goes back.
+            kafka.publish(card("b"), partition=0)
+            await asyncio.to_thread(wait_for, fetches_in_memory)
+            while not await fetch_batches(consumer, {source: 0}, timeout_s=1):
+                pass
+            assert not fetches_in_memory()
     finally:
         gc.enable()
