@@ -11,11 +11,14 @@ from functools import partial
 
 import structlog
 
-from api import keyring, safety_work
-from api.services import Services, confirmed
-from stores import cleanup, controls, outbox, task_feed
+from api import keyring
+from api.controls_relay import ControlsRelay
+from api.pipeline import catch_up
+from api.services import NoAnswerError, Services, within
+from stores import brakes, bulk_feed, cleanup, controls, outbox, task_feed
 from stores.postgres import DatabaseUnavailableError
-from streams.controls import follow_controls, publish_controls
+from streams.bell import Bell, Listener
+from streams.controls import follow_controls
 from streams.publisher import PublishError
 
 log = structlog.get_logger(__name__)
@@ -27,6 +30,8 @@ _EXPIRY_S = 2
 _CLEANUP_IDLE_S = 2
 _RETRY_S = 0.5
 _STOP_WITHIN_S = 2
+# A partition that is down slows bulk operations to a chunk in this time, and does not halt them.
+_ABSORB_WITHIN_S = 2
 
 # One bounded piece of work. Returns whether there may be more.
 Step = Callable[[], Awaitable[bool | None]]
@@ -36,18 +41,17 @@ Step = Callable[[], Awaitable[bool | None]]
 async def running_loops(services: Services) -> AsyncIterator[None]:
     async with follow_controls(services.settings) as live:
         await controls.install(services.database, was_published=live.controls.version > 0)
-    wake = services.wake
-    relay_events = partial(outbox.drain, services.database, services.send_events)
-    clean = partial(cleanup.step, services.database)
-    loops = [
-        asyncio.create_task(_repeat("controls", _ControlsRelay(services).step, wake.controls, _RELAY_IDLE_S)),
-        asyncio.create_task(_repeat("outbox", relay_events, wake.outbox, _RELAY_IDLE_S)),
-        asyncio.create_task(_repeat("tasks", partial(_run_tasks, services), wake.tasks, _RUNNER_IDLE_S)),
-        asyncio.create_task(_repeat("bulk", partial(safety_work.run_bulk, services), wake.bulk, _RELAY_IDLE_S)),
-        asyncio.create_task(_repeat("expiry", partial(safety_work.drop_expired, services), asyncio.Event(), _EXPIRY_S)),
-        asyncio.create_task(_repeat("cleanup", clean, wake.cleanup, _CLEANUP_IDLE_S)),
-        asyncio.create_task(_repeat("tokens", services.keyring.refresh, asyncio.Event(), keyring.REFRESH_S)),
+    database, wake = services.database, services.wake
+    repeats = [
+        _repeat("controls", ControlsRelay(services).step, _RELAY_IDLE_S, wake.controls),
+        _repeat("outbox", partial(outbox.drain, database, services.send_events), _RELAY_IDLE_S, wake.outbox),
+        _repeat("tasks", partial(_run_tasks, services), _RUNNER_IDLE_S, wake.tasks),
+        _repeat("bulk", partial(_run_bulk, services), _RELAY_IDLE_S, wake.bulk),
+        _repeat("expiry", partial(_drop_expired, services), _EXPIRY_S),
+        _repeat("cleanup", partial(cleanup.step, database), _CLEANUP_IDLE_S, wake.cleanup),
+        _repeat("tokens", services.keyring.refresh, keyring.REFRESH_S),
     ]
+    loops = [asyncio.create_task(repeat) for repeat in repeats]
     try:
         yield
     finally:
@@ -55,26 +59,6 @@ async def running_loops(services: Services) -> AsyncIterator[None]:
             loop.cancel()
         # A cancelled query waits for its server to confirm, and that server may be hanging.
         await asyncio.wait(loops, timeout=_STOP_WITHIN_S)
-
-
-class _ControlsRelay:
-    """Compaction keeps the last record and not the highest version, so the last must be the newest.
-
-    A process that may have written an older document after another's newer one therefore writes again.
-    """
-
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._may_be_stale = False
-
-    async def step(self) -> bool:
-        services = self._services
-        if self._may_be_stale or not await controls.is_published(services.database):
-            document = await controls.document(services.database)
-            self._may_be_stale = True
-            await confirmed(publish_controls(services.publisher, services.topics, document))
-            self._may_be_stale = not await controls.mark_published(services.database, document.version)
-        return self._may_be_stale
 
 
 async def _run_tasks(services: Services) -> bool:
@@ -85,10 +69,25 @@ async def _run_tasks(services: Services) -> bool:
     return any(fed)
 
 
-async def _repeat(name: str, step: Step, wake: asyncio.Event, idle_s: float) -> None:
+async def _run_bulk(services: Services) -> bool:
+    """One chunk for each operation in turn. A round is absorbed before the next, so other events never queue long."""
+    database = services.database
+    fed = [await bulk_feed.feed(database, bulk, services.send_events) for bulk in await bulk_feed.hungry(database)]
+    if any(fed):
+        with suppress(NoAnswerError):
+            await within(_ABSORB_WITHIN_S, catch_up(services))
+    return any(fed)
+
+
+async def _drop_expired(services: Services) -> bool:
+    await brakes.drop_ended_raises(services.database)
+    return await bulk_feed.discard_expired(services.database)
+
+
+async def _repeat(name: str, step: Step, idle_s: float, bell: Bell | None = None) -> None:
+    listener = bell.listen() if bell else Listener()
     failing = False
     while True:
-        wake.clear()
         try:
             more = await step()
         except Exception as error:  # noqa: BLE001 - the work is still in PostgreSQL, and requests must go on
@@ -101,9 +100,7 @@ async def _repeat(name: str, step: Step, wake: asyncio.Event, idle_s: float) -> 
             log.info("a background loop has recovered", loop=name)
             failing = False
         if not more:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(idle_s):
-                    await wake.wait()
+            await listener.wait(idle_s)
 
 
 def _report(name: str, error: Exception) -> None:

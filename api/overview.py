@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from typing import TypeVar, get_args
 
 from api.replies import ApiError
-from api.routes.concurrency import ask_redis
-from api.services import NoAnswerError, Services, within
+from api.services import NoAnswerError, Services, ask_redis, within
 from schemas.api_stats import Lag, Overview, Rates, Window
 from schemas.fields import Action
 from schemas.polls import QUERY_TYPES

@@ -1,7 +1,7 @@
 """The servers that requests use, opened once for the life of the process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -11,12 +11,14 @@ from redis import RedisError
 from redis.asyncio import Redis
 
 from api.keyring import Keyring
-from schemas.settings import Settings
+from api.replies import ApiError, Failure
+from schemas.settings import PREFIX, Settings
 from stores.console_sessions import Sessions
 from stores.migrate import apply_migrations
 from stores.outbox import Record
 from stores.postgres import Database, DatabaseUnavailableError, open_database
 from stores.redis import open_redis
+from streams.bell import Bell
 from streams.offsets import Offsets, OffsetsUnavailableError, open_offsets
 from streams.publisher import Publisher, PublishError, open_publisher
 from streams.topics import Topics
@@ -24,6 +26,7 @@ from streams.topics import Topics
 log = structlog.get_logger(__name__)
 
 _CONFIRM_WITHIN_S = 5
+_REDIS_WITHIN_S = 2
 
 _Answer = TypeVar("_Answer")
 
@@ -34,13 +37,13 @@ class NoAnswerError(Exception):
 
 @dataclass(frozen=True)
 class Wakeups:
-    """Set one after a commit, and the background loop of that name looks for work at once."""
+    """Ring one after a commit, and the background loop of that name looks for work at once."""
 
-    bulk: asyncio.Event = field(default_factory=asyncio.Event)
-    cleanup: asyncio.Event = field(default_factory=asyncio.Event)
-    controls: asyncio.Event = field(default_factory=asyncio.Event)
-    outbox: asyncio.Event = field(default_factory=asyncio.Event)
-    tasks: asyncio.Event = field(default_factory=asyncio.Event)
+    bulk: Bell = field(default_factory=Bell)
+    cleanup: Bell = field(default_factory=Bell)
+    controls: Bell = field(default_factory=Bell)
+    outbox: Bell = field(default_factory=Bell)
+    tasks: Bell = field(default_factory=Bell)
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,13 @@ async def within(limit_s: float, question: Awaitable[_Answer]) -> _Answer:
         raise NoAnswerError from error
     finally:
         task.cancel()
+
+
+async def ask_redis(services: Services, question: Callable[[Redis, str], Awaitable[_Answer]]) -> _Answer:
+    """`question` gets the client and the keys' prefix. Raises `ApiError` without Redis."""
+    if services.redis is None:
+        raise ApiError(Failure.REDIS_UNAVAILABLE, f"{PREFIX}REDIS_URL is not set. Polling is paused without Redis.")
+    try:
+        return await within(_REDIS_WITHIN_S, question(services.redis, services.settings.topic_prefix))
+    except NoAnswerError:
+        raise ApiError(Failure.REDIS_UNAVAILABLE, "Redis is unavailable, so polling is paused.") from None

@@ -28,7 +28,7 @@ async def preview(kind: BulkKind, call: Call, body: Selection) -> BulkPreview:
 
 async def confirm(call: Call, bulk_id: int) -> Bulk:
     started = await bulk.confirm(call.services.database, bulk_id, call.caller.name)
-    call.services.wake.bulk.set()
+    call.services.wake.bulk.ring()
     return started
 
 
@@ -38,7 +38,7 @@ async def cancel(call: Call, bulk_id: int) -> Bulk:
 
 async def undo(call: Call, bulk_id: int) -> Bulk:
     undoing = await bulk.undo(call.services.database, bulk_id, call.caller.name)
-    call.services.wake.bulk.set()
+    call.services.wake.bulk.ring()
     return undoing
 
 

@@ -26,7 +26,7 @@ async def change(call: Call, name: str, body: ChannelChange) -> NamedChannel:
     services = call.services
     given = body.model_dump(exclude_unset=True)
     channel = await controls.change_channel(services.database, name, given, if_unset=services.settings.channel(name))
-    services.wake.controls.set()
+    services.wake.controls.ring()
     return _named(name, channel)
 
 

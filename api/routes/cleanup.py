@@ -48,7 +48,7 @@ async def preview(call: Call, query: TableQuery) -> Page[Preview]:
 
 async def trigger(call: Call, body: CleanupTrigger) -> StartedRuns:
     runs = await cleanup.start(call.services.database, body.table_name, call.caller.name)
-    call.services.wake.cleanup.set()
+    call.services.wake.cleanup.ring()
     return {"items": runs, "total": len(runs)}
 
 

@@ -1,26 +1,18 @@
 """Concurrency: each task type's limit, from PostgreSQL, and its calls in flight, from the gateways' counter."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from pydantic import TypeAdapter
-from redis.asyncio import Redis
 
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
-from api.services import NoAnswerError, Services, within
+from api.services import Services, ask_redis
 from schemas.api import Page, Paging
 from schemas.api_controls import Concurrency, ConcurrencyLimit, ConcurrencyReset, TaskTypeName
 from schemas.controls import TASK_NAMES
 from schemas.fields import TaskType
-from schemas.settings import PREFIX
 from stores import controls
 from stores.limits import reset_slots, slots_in_use
-
-_REDIS_LIMIT_S = 2
-
-_Answer = TypeVar("_Answer")
 
 
 async def search(call: Call, query: Paging) -> Page[Concurrency]:
@@ -34,7 +26,7 @@ async def show(call: Call, name: str) -> Concurrency:
 
 async def change(call: Call, name: str, body: ConcurrencyLimit) -> Concurrency:
     await controls.set_limit(call.services.database, _task_type(name), body.max_concurrency)
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     try:
         return await show(call, name)
     except ApiError as error:
@@ -66,15 +58,6 @@ async def _entries(services: Services) -> dict[TaskType, Concurrency]:
         )
         for task_type, limit in (await controls.limits(services.database)).items()
     }
-
-
-async def ask_redis(services: Services, question: Callable[[Redis, str], Awaitable[_Answer]]) -> _Answer:
-    if services.redis is None:
-        raise ApiError(Failure.REDIS_UNAVAILABLE, f"{PREFIX}REDIS_URL is not set. Polling is paused without Redis.")
-    try:
-        return await within(_REDIS_LIMIT_S, question(services.redis, services.settings.topic_prefix))
-    except NoAnswerError:
-        raise ApiError(Failure.REDIS_UNAVAILABLE, "Redis is unavailable, so polling is paused.") from None
 
 
 _PATH = "/api/admin/polling-concurrency"

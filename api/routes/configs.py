@@ -26,19 +26,19 @@ async def show(call: Call, config_id: int) -> Config:
 
 async def create(call: Call, body: PollConfig) -> Config:
     config = await controls.add_config(call.services.database, body)
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     return config
 
 
 async def change(call: Call, config_id: int, body: ConfigChange | ConfigStatus) -> Config:
     config = await controls.change_config(call.services.database, config_id, body.model_dump(exclude_unset=True))
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     return config
 
 
 async def delete(call: Call, config_id: int) -> Config:
     config = await controls.remove_config(call.services.database, config_id)
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     return config
 
 

@@ -6,9 +6,9 @@ from typing import get_args
 from pydantic import TypeAdapter
 
 from agents.rules.budgets import standing
+from api.controls_relay import tell_workers
 from api.operations import BY_ID, Call, Operation
-from api.routes.concurrency import ask_redis
-from api.safety_work import tell_workers
+from api.services import ask_redis
 from schemas.api import Page, Paging
 from schemas.api_safety import (
     BudgetQuery,
@@ -90,13 +90,13 @@ async def search_raises(call: Call, query: Paging) -> Page[BudgetRaise]:
 
 async def create_raise(call: Call, body: NewRaise) -> BudgetRaise:
     raised = await brakes.add_raise(call.services.database, body, call.caller.name)
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     return raised
 
 
 async def delete_raise(call: Call, raise_id: int) -> BudgetRaise:
     raised = await brakes.remove_raise(call.services.database, raise_id)
-    call.services.wake.controls.set()
+    call.services.wake.controls.ring()
     return raised
 
 

@@ -29,7 +29,7 @@ async def create(call: Call, body: CardPoll) -> Item:
 
 async def close(call: Call, item_id: int) -> Item:
     item = await items.close(call.services.database, item_id, call.caller.name)
-    call.services.wake.outbox.set()
+    call.services.wake.outbox.ring()
     return item
 
 
@@ -49,7 +49,7 @@ async def _enqueue(call: Call, card_id: str, task_type: TaskType, retriggered_fr
     if card and task_type == "realname" and card["category"] == "industry":
         raise ApiError(Failure.INVALID, "task_type: an industry card has no real name to check")
     item = await items.add(services.database, card_id, task_type, call.caller.name, retriggered_from)
-    services.wake.outbox.set()
+    services.wake.outbox.ring()
     return item
 
 

@@ -58,7 +58,7 @@ async def _tell(call: Call, subject: Subject, subject_id: str, event_type: str, 
     event = {"type": event_type, "event_id": event_id, f"{subject}_id": subject_id, "actor": call.caller.name}
     async with services.database.connection() as connection:
         await outbox.add(connection, event | fields)
-    services.wake.outbox.set()
+    services.wake.outbox.ring()
     return {"event_id": event_id}
 
 

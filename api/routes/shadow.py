@@ -2,9 +2,9 @@
 
 from pydantic import TypeAdapter
 
+from api.controls_relay import tell_workers
 from api.operations import Call, Operation
 from api.replies import ApiError, Failure
-from api.safety_work import tell_workers
 from schemas.api import CardQuery
 from schemas.api_safety import (
     DisagreementQuery,

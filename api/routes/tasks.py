@@ -19,13 +19,13 @@ from stores import tasks
 
 async def single(call: Call, body: CardPoll) -> Task:
     task = await tasks.add_listed(call.services.database, body.task_type, "single", [body.card_id], call.caller.name)
-    call.services.wake.tasks.set()
+    call.services.wake.tasks.ring()
     return task
 
 
 async def batch(call: Call, body: BatchTrigger) -> Task:
     task = await tasks.add_listed(call.services.database, body.task_type, "batch", body.card_ids, call.caller.name)
-    call.services.wake.tasks.set()
+    call.services.wake.tasks.ring()
     return task
 
 
@@ -34,14 +34,14 @@ async def by_condition(call: Call, body: ConditionTrigger) -> Task | DryRun:
     if body.dry_run:
         return DryRun(dry_run=True, total=await tasks.count_matching(database, body.task_type, body.condition()))
     task = await tasks.add_matching(database, body.task_type, body.condition(), call.caller.name)
-    call.services.wake.tasks.set()
+    call.services.wake.tasks.ring()
     return task
 
 
 async def cancel(call: Call, body: TaskChoice) -> Task:
     task = await tasks.cancel(call.services.database, body.id, call.caller.name)
-    call.services.wake.controls.set()
-    call.services.wake.tasks.set()
+    call.services.wake.controls.ring()
+    call.services.wake.tasks.ring()
     return task
 
 
