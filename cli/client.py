@@ -17,15 +17,6 @@ from schemas.settings import PREFIX, Settings, SetupError, load_settings
 _ADDRESSES = ("api_url", "kafka_bootstrap", "postgres_dsn")
 
 
-class RefusedCallError(SetupError):
-    """The API's own refusal, with the reply's HTTP `status` and `data`."""
-
-    def __init__(self, message: str, status: int, data: Any) -> None:
-        super().__init__(message)
-        self.status = status
-        self.data = data
-
-
 def installation_settings(data_dir: Path | None = None) -> Settings:
     """Those of the `up` in `data_dir`; else the user's, if they name a server; else those of the running `up`."""
     own = load_settings()
@@ -80,7 +71,7 @@ class Client:
                 if "msg" not in refusal:
                     raise self._stranger(reply)
                 hint = f" Check {PREFIX}TOKEN." if reply.status == 401 else ""
-                raise RefusedCallError(f"{refusal['msg']}{hint}", reply.status, refusal.get("data"))
+                raise SetupError(f"{refusal['msg']}{hint}")
             yield reply
 
     @contextmanager
@@ -130,9 +121,6 @@ class Client:
 
 
 def connect(data_dir: Path | None = None) -> Client:
-    return client_for(installation_settings(data_dir))
-
-
-def client_for(settings: Settings) -> Client:
+    settings = installation_settings(data_dir)
     url = settings.need("api_url")
     return Client(url, settings.need("admin_token" if settings.admin_token and not settings.token else "token"))

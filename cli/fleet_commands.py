@@ -71,7 +71,7 @@ def explain(
 ) -> None:
     """Say why a card is stopped, and what would start it."""
     from cli.client import connect
-    from cli.status import print_explanation
+    from cli.explain import print_explanation
 
     print_explanation(connect(data_dir), card, lang, as_json)
 

@@ -1,23 +1,21 @@
-"""The commands for publishers: dead letters and schemas. Each imports its work when it runs."""
+"""The options of `simwarden dead-letters`."""
 
-import json
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from cli.options import DataDir, DryRun, PageNumber
 
-app = typer.Typer()
-letters = typer.Typer(help="List the records that were refused, and send them again.", no_args_is_help=True)
-app.add_typer(letters, name="dead-letters")
+app = typer.Typer(
+    name="dead-letters", help="List the records that were refused, and send them again.", no_args_is_help=True
+)
 
 Card = Annotated[str | None, typer.Option(metavar="CARD_ID", help="Only this card's.")]
 Device = Annotated[str | None, typer.Option(metavar="DEVICE_ID", help="Only this device's.")]
 Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose cause has this text.")]
-Document = Literal["event", "command", "change", "card-state", "device-state", "asyncapi"]
 
 
-@letters.command("list")
+@app.command("list")
 def list_letters(
     card: Card = None,
     device: Device = None,
@@ -36,7 +34,7 @@ def list_letters(
     print_letters(connect(data_dir), query | {"page": page, "page_size": page_size}, as_json)
 
 
-@letters.command()
+@app.command()
 def redrive(
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="From the list.")] = None,
     card: Card = None,
@@ -55,17 +53,3 @@ def redrive(
         raise typer.BadParameter("Give ids, --card, --device or --cause, or else --all.")
     skipped = redrive_letters(connect(data_dir), conditions | {"all": everything, "dry_run": dry_run})
     raise typer.Exit(1 if skipped else 0)
-
-
-@app.command()
-def schema(document: Annotated[Document, typer.Argument()]) -> None:
-    """Print a record's JSON Schema, or the topics' AsyncAPI document. It needs no server."""
-    from api.asyncapi import describe_topics
-    from schemas.documents import json_schema
-    from schemas.settings import load_settings
-    from streams.topics import Topics
-
-    if document == "asyncapi":
-        print(json.dumps(describe_topics(Topics(load_settings().topic_prefix)), indent=2))
-    else:
-        print(json.dumps(json_schema(document), indent=2))

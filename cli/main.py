@@ -3,12 +3,11 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from cli import (
-    access_commands,
     bulk_commands,
     fleet_commands,
     guard_commands,
@@ -16,6 +15,7 @@ from cli import (
     override_commands,
     recovery_commands,
     shadow_commands,
+    token_commands,
 )
 
 app = typer.Typer(
@@ -24,16 +24,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (fleet_commands, letter_commands, access_commands, recovery_commands):
-    app.add_typer(commands.app)
-for group in (
+for commands in (
+    fleet_commands.app,
+    recovery_commands.app,
+    letter_commands.app,
+    token_commands.app,
     guard_commands.app,
     shadow_commands.app,
     bulk_commands.app,
     override_commands.exempt,
     override_commands.correct,
 ):
-    app.add_typer(group)
+    app.add_typer(commands)
 
 
 class Role(StrEnum):
@@ -99,6 +101,18 @@ def replay(
     from cli.replay import replay_file
 
     raise typer.Exit(replay_file(file, ack=not no_ack, show_state=state))
+
+
+@app.command()
+def schema(
+    document: Annotated[
+        Literal["event", "command", "change", "card-state", "device-state", "asyncapi"], typer.Argument()
+    ],
+) -> None:
+    """Print a record's JSON Schema, or the topics' AsyncAPI document. It needs no server."""
+    from cli.schema import print_document
+
+    print_document(document)
 
 
 @app.command()

@@ -1,28 +1,14 @@
-"""`simwarden status` and `simwarden explain`."""
+"""`simwarden status`."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
 
 from cli.client import Client
 from cli.dialogue import printable
-from schemas.api import Language
 from schemas.api_stats import Overview
 
-_HEADINGS = {"en": "To start it:", "zh": "复机条件："}
 _STATS = "/api/admin/polling-stats"
-
-
-def print_explanation(client: Client, card: str, language: Language, as_json: bool) -> None:
-    told = client.call("GET", f"/api/cards/{quote(card, safe='', errors='replace')}/explanation")
-    if as_json:
-        print(json.dumps(told, ensure_ascii=False))
-        return
-    why, to_start = told[language]["why"], told[language]["to_start"]
-    lines = [f"{told['card_id']}  ICCID {told['iccid']}", *why]
-    lines += ["", _HEADINGS[language], *(f"  {step}" for step in to_start)] if to_start else []
-    print(*map(printable, lines), sep="\n")
 
 
 def print_status(client: Client, as_json: bool) -> int:

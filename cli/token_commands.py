@@ -1,4 +1,4 @@
-"""The commands for tokens. Each imports its work when it runs, which keeps `--help` quick."""
+"""The options of `simwarden token`."""
 
 from typing import Annotated, Literal
 
@@ -6,14 +6,14 @@ import typer
 
 from cli.options import DataDir
 
-app = typer.Typer()
-token = typer.Typer(help="Create, list and revoke API tokens, straight in PostgreSQL.", no_args_is_help=True)
-app.add_typer(token, name="token")
+app = typer.Typer(
+    name="token", help="Create, list and revoke API tokens, straight in PostgreSQL.", no_args_is_help=True
+)
 
 _Name = Annotated[str, typer.Argument(help="Who uses the token. The audit log shows it as the actor.")]
 
 
-@token.command()
+@app.command()
 def create(
     name: _Name,
     role: Annotated[Literal["viewer", "operator", "publisher", "admin"], typer.Option(help="What it may do.")],
@@ -25,7 +25,7 @@ def create(
     create_token(name, role, data_dir)
 
 
-@token.command("list")
+@app.command("list")
 def list_all(data_dir: DataDir = None) -> None:
     """List tokens, the active ones first."""
     from cli.tokens import list_tokens
@@ -33,7 +33,7 @@ def list_all(data_dir: DataDir = None) -> None:
     list_tokens(data_dir)
 
 
-@token.command()
+@app.command()
 def revoke(name: _Name, data_dir: DataDir = None) -> None:
     """Revoke a token. Every API process refuses it within 2 s."""
     from cli.tokens import revoke_token
