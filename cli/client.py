@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-import platformdirs
-from dotenv import dotenv_values
-
+from cli.env_file import read_env_file
+from deploy.stack.folder import default_folder
 from schemas.settings import PREFIX, Settings, SetupError, load_settings
 
 _ADDRESSES = ("api_url", "kafka_bootstrap", "postgres_dsn")
@@ -29,20 +28,16 @@ def installation_settings(data_dir: Path | None = None) -> Settings:
     return Settings(**chosen)
 
 
-def _running_up(data_dir: Path | None) -> dict[str, str | None]:
-    folders = [data_dir] if data_dir else [platformdirs.user_data_path("simwarden") / name for name in ("live", "demo")]
-    running = [folder for folder in folders if (folder.expanduser() / "env").is_file()]
+def _running_up(data_dir: Path | None) -> dict[str, str]:
+    folders = [data_dir] if data_dir else [default_folder(demo) for demo in (False, True)]
+    running = [variables for folder in folders if (variables := read_env_file(folder))]
     if len(running) > 1:
-        raise SetupError(f"Two installations are running. Choose one with --data-dir: {running[0]} or {running[1]}")
+        raise SetupError(f"Two installations are running. Choose one with --data-dir: {folders[0]} or {folders[1]}")
     if not running and data_dir:
         raise SetupError(f"No `simwarden up` is running in {data_dir}.")
     if not running:
         raise SetupError(f"No `simwarden up` is running. Start one, give its --data-dir, or set {PREFIX}API_URL.")
-    path = running[0].expanduser() / "env"
-    try:
-        return dotenv_values(path, interpolate=False)
-    except (OSError, UnicodeError) as error:
-        raise SetupError(f"Cannot read {path}: {error}") from None
+    return running[0]
 
 
 def _decoded(name: str, value: str) -> Any:

@@ -46,3 +46,15 @@ def env_file(folder: DataFolder, variables: Mapping[str, str], api_url: str) -> 
         yield path
     finally:
         remover.cut()
+
+
+def read_env_file(data_dir: Path) -> dict[str, str] | None:
+    """None unless an `up` is ready there. It is quoted for a shell, whose quotes and backslashes dotenv misreads."""
+    path = data_dir.expanduser() / "env"
+    try:
+        if not path.is_file():
+            return None
+        assignments = shlex.split(path.read_bytes().decode())
+    except (OSError, ValueError) as error:
+        raise SetupError(f"Cannot read {path}: {error}") from None
+    return {name: value for name, _, value in (each.partition("=") for each in assignments)}

@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import FrameType
 
-import platformdirs
 import structlog
 
 from cli.env_file import chosen_variables, env_file, remove_stale_env_file
@@ -17,7 +16,7 @@ from deploy.demo import DEMO_VARIABLES, lively_fleet
 from deploy.json_client import JsonClient, ReplyError
 from deploy.sandbox.client import SandboxClient
 from deploy.stack.downloads import fetch_programs
-from deploy.stack.folder import DataFolder, claim_folder
+from deploy.stack.folder import DataFolder, claim_folder, default_folder
 from deploy.stack.ports import LOOPBACK, check_port
 from deploy.stack.servers import running_stack
 from deploy.stack.service import running
@@ -30,17 +29,20 @@ log = structlog.get_logger(__name__)
 _GATEWAY_URL = f"{PREFIX}GATEWAY_URL"
 _GATEWAY_TOKEN = f"{PREFIX}GATEWAY_TOKEN"
 _ADMIN_TOKEN = f"{PREFIX}ADMIN_TOKEN"
+# Begins the token of the demo's sandbox, so that its settings can be told from a real gateway's.
+_DEMO_MARK = "simwarden-demo-"
 
 
 def run_everything(demo: bool, data_dir: Path | None, port: int | None) -> None:
     configure_logs()
     settings = load_settings()
-    path = data_dir or platformdirs.user_data_path("simwarden") / ("demo" if demo else "live")
+    if not demo:
+        _refuse_the_demos_settings(settings)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # Leaving the block undoes the steps in reverse: the env file, the roles, the sandbox, the servers, the lock.
     with suppress(KeyboardInterrupt), ExitStack() as started:
-        folder = started.enter_context(claim_folder(path))
+        folder = started.enter_context(claim_folder(data_dir or default_folder(demo)))
         remove_stale_env_file(folder)
         api_port = _api_port(settings.api_host, settings.api_port if port is None else port, folder)
         api_url = _api_url(settings.api_host, api_port)
@@ -77,6 +79,15 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
+def _refuse_the_demos_settings(settings: Settings) -> None:
+    """The guides have their reader load the demo's env file, and a real fleet may be the next thing in that shell."""
+    if settings.gateway_token and settings.need("gateway_token").startswith(_DEMO_MARK):
+        raise SetupError(
+            "These are the demo's settings, so real cards would be polled and stopped at its sandbox. "
+            "Use a shell that has not loaded the demo's env file."
+        )
+
+
 def _check_purpose(folder: DataFolder, demo: bool) -> None:
     """Real commands must never end at the sandbox, nor the demo's at a carrier."""
     purpose = "demo" if demo else "live"
@@ -111,7 +122,8 @@ def _warn_of_unused_servers(settings: Settings) -> None:
 def _start_sandbox(folder: DataFolder, started: ExitStack) -> dict[str, str]:
     """Returns the settings that replace the user's own gateway."""
     port = folder.port("sandbox")
-    variables = {_GATEWAY_URL: f"http://{LOOPBACK}:{port}", _GATEWAY_TOKEN: folder.secret("sandbox-token")}
+    token = _DEMO_MARK + folder.secret("sandbox-token")
+    variables = {_GATEWAY_URL: f"http://{LOOPBACK}:{port}", _GATEWAY_TOKEN: token}
     started.enter_context(running([Sandbox(port, _environment(variables))]))
     return variables
 

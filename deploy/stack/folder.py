@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from deploy.stack.ports import free_port
 from schemas.settings import SetupError
 
@@ -51,6 +53,10 @@ class DataFolder:
     def _save(self, name: str, value: str) -> None:
         self._values[name] = value
         write_private(self._file, json.dumps(self._values, indent=2) + "\n")
+
+
+def default_folder(demo: bool) -> Path:
+    return platformdirs.user_data_path("simwarden") / ("demo" if demo else "live")
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from functools import cached_property
 
 import psutil
 import pytest
-from dotenv import dotenv_values
 
+from cli.client import connect
+from cli.env_file import read_env_file
 from deploy.demo import CARDS
 from deploy.json_client import JsonClient
 from deploy.sandbox.client import SandboxClient
@@ -36,7 +37,7 @@ class Up:
 
     @cached_property
     def env(self):
-        return dotenv_values(self.env_file, interpolate=False)
+        return read_env_file(self.env_file.parent)
 
     @cached_property
     def api(self):
@@ -116,10 +117,11 @@ def test_a_fleet_outlasts_a_dead_role_ctrl_c_and_a_kill(up):
     assert third.card(4)["real_name_status"] == 0
 
 
-def test_the_demo_never_calls_the_users_gateway(up, sandbox):
+def test_the_demo_never_calls_the_users_gateway_and_a_real_fleet_never_the_demos(up, folder, sandbox):
     """That it stops and starts cards for each reason takes longer, and tests/docs has a demo running anyway."""
-    demo = up("--demo", admin_token="my own $token", gateway_adapter="theirs:connect", **sandbox.env).wait_ready()
-    assert demo.api.token == "my own $token"
+    token = r"it's my \\ $token"
+    demo = up("--demo", admin_token=token, gateway_adapter="theirs:connect", **sandbox.env).wait_ready()
+    assert demo.api.token == connect(folder).token == token
     wait_for(lambda: demo.api.call("GET", "/api/cards")["data"]["total"] == len(CARDS))
 
     own_sandbox = SandboxClient(demo.env["SIMWARDEN_GATEWAY_URL"], demo.env["SIMWARDEN_GATEWAY_TOKEN"])
@@ -131,6 +133,7 @@ def test_the_demo_never_calls_the_users_gateway(up, sandbox):
     assert demo.process.terminate() == 0
     assert not alive(processes)
     assert "holds the demo's data" in up().refusal()
+    assert "These are the demo's settings" in up(**demo.env).refusal()
 
 
 def test_the_users_gateway_gets_the_commands_and_their_kafka_login_is_ignored(up, sandbox):

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
-from dotenv import dotenv_values
 
+from cli.env_file import read_env_file
 from deploy.sandbox.client import SandboxClient
 from tests.docs.pages import PAGES, ROOT
 from tests.support.stack import SIMWARDEN, Process, variables
@@ -85,7 +85,7 @@ def test_a_page_works_as_written(run, name):
 
 
 def test_the_demo_stops_and_starts_its_own_cards_meanwhile(reader):
-    joined = dotenv_values(Path(reader["XDG_DATA_HOME"], "simwarden/demo/env"), interpolate=False)
+    joined = read_env_file(Path(reader["XDG_DATA_HOME"], "simwarden/demo"))
     sandbox = SandboxClient(joined["SIMWARDEN_GATEWAY_URL"], joined["SIMWARDEN_GATEWAY_TOKEN"])
     written = "".join(page.text for page in PAGES.values())
 
