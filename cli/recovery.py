@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import asyncpg
 import uvloop
-from dotenv import dotenv_values
 from redis import RedisError
 
 from agents.recovery.archive import open_archive
@@ -20,6 +19,7 @@ from agents.recovery.rebuild import rebuild
 from agents.recovery.repartition import repartition
 from agents.recovery.restore import restore_all, restore_database
 from cli.dialogue import counted, say
+from cli.env_file import read_env_file
 from cli.logs import configure_logs
 from deploy.stack.downloads import fetch_programs
 from deploy.stack.folder import claim_folder
@@ -95,8 +95,8 @@ def _installation(data_dir: Path | None, *, may_be_new: bool = False) -> Iterato
     with ExitStack() as started:
         if data_dir is None:
             pass
-        elif (env_file := data_dir.expanduser() / "env").is_file():
-            os.environ.update({name: value or "" for name, value in dotenv_values(env_file, interpolate=False).items()})
+        elif joined := read_env_file(data_dir):
+            os.environ.update(joined)
         elif may_be_new or (data_dir.expanduser() / "servers").is_dir():
             folder = started.enter_context(claim_folder(data_dir))
             stack = started.enter_context(running_stack(fetch_programs(load_download_settings()), folder))
