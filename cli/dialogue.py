@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import typer
@@ -21,8 +22,10 @@ def say(line: str) -> None:
 
 def ask(question: str, yes: bool) -> None:
     """Returns only if the answer is yes. With no answer, as in a script, the command ends."""
-    if not yes and not typer.confirm(printable(question), err=True):
-        raise SetupError("Nothing was done.")
+    with suppress(typer.Abort):
+        if yes or typer.confirm(printable(question), err=True):
+            return
+    raise SetupError("Nothing was done.")
 
 
 def check_told(reply: Mapping[str, Any]) -> None:

@@ -198,6 +198,8 @@ def test_a_bulk_stop_takes_the_cards_previewed_and_is_undone_as_a_whole(system):
     online = system.add(channel, "online", 60)
     [empty] = system.add(channel, "empty", packages=[], network_status=0, stop_reason="no_package")
     [by_hand] = system.add(channel, "by hand", network_status=0, stop_reason="manual")
+    assert "Nothing was done." in system.run("bulk", "stop", *online, status=1)
+    assert system.last_bulk()["status"] == "expired"
     preview = system.run("bulk", "stop", "--where", f"channel={channel}", "--dry-run")
     assert "62 cards selected: 60 to be stopped, 2 stopped already" in preview
     [late], bulk_id = system.add(channel, "late"), system.last_bulk()["id"]
