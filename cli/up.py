@@ -60,12 +60,18 @@ def run_everything(demo: bool, data_dir: Path | None, port: int | None) -> None:
 
         env = _environment(variables)
         run_migration(env)
-        roles = ["cards", "projector", "api", *(["gateway"] if _GATEWAY_URL in variables else [])]
-        started.enter_context(running([Role(name, env | _metrics_port(settings, name)) for name in roles]))
+
+        def start(*roles: str) -> None:
+            started.enter_context(running([Role(name, env | _metrics_port(settings, name)) for name in roles]))
+
         api = JsonClient(api_url, variables[_ADMIN_TOKEN])
         if demo:
-            sandbox = SandboxClient(variables[_GATEWAY_URL], variables[_GATEWAY_TOKEN])
-            started.enter_context(lively_fleet(api, sandbox))
+            start("cards", "projector", "api")
+            started.enter_context(lively_fleet(api, SandboxClient(variables[_GATEWAY_URL], variables[_GATEWAY_TOKEN])))
+            # Only now, since a sandbox that has just started would call every card active, verified and unused.
+            start("gateway")
+        else:
+            start("cards", "projector", "api", *(["gateway"] if _GATEWAY_URL in variables else []))
 
         _announce(api, started.enter_context(env_file(folder, variables, api_url)), variables, demo)
         started.callback(log.info, "stopping")

@@ -54,6 +54,7 @@ def lively_fleet(api: JsonClient, sandbox: SandboxClient) -> Iterator[None]:
         customers = _Customers(api, sandbox)
     except (OSError, ReplyError) as error:
         raise SetupError(f"Could not load the demo's fleet: {error}") from None
+    log.info("loaded the demo's fleet")
     stop = threading.Event()
     threading.Thread(target=customers.act_until, args=(stop,), daemon=True).start()
     try:
@@ -67,6 +68,7 @@ class _Customers:
         self._api = api
         self._sandbox = sandbox
         self._rng = random.Random(1)
+        self._returning = {_iccid(card) for card in CARDS if card not in _GONE}
         known = list(self._cards())
         self._sandbox.set_cards({"iccid": _iccid(card), "mb_per_s": _mb_per_s(card)} for card in CARDS)
         if known:
@@ -142,11 +144,7 @@ class _Customers:
         topped_up = set()
         for state in self._cards("network_status=0"):
             # A card that the user added stays as they left it.
-            if (
-                not (state["msisdn"] or "").startswith("1440")
-                or self._rng.random() >= _RECOVERS
-                or state["card_id"] in map(str, _GONE)
-            ):
+            if state["iccid"] not in self._returning or self._rng.random() >= _RECOVERS:
                 continue
             if "not_realname" in state["blockers"]:
                 self._sandbox.set_card(state["iccid"], verified=True)

@@ -90,6 +90,7 @@ def test_a_download_fails(refusal, port, tmp_path):
     line = refusal("up --port 0", {}, cache_dir=tmp_path, conda_mirror=f"http://me:{SECRET}@127.0.0.1:{port}/forge")
     assert "Could not download PostgreSQL" in line
     assert "SIMWARDEN_CONDA_MIRROR" in line
+    assert f"127.0.0.1:{port}/forge/" in line
 
 
 def test_the_api_is_unreachable_and_its_address_holds_a_password(refusal, port):

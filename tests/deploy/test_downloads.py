@@ -126,12 +126,6 @@ def test_a_damaged_jar_is_not_kept(lacking_kafka, mirror):
     assert len(list(fetch_programs(lacking_kafka).kafka_jars.glob("*.jar"))) == len(MAVEN_PACKAGES)
 
 
-def test_a_failed_download_names_the_mirror_setting_on_one_line(mirror, tmp_path):
-    with pytest.raises(SetupError, match=r"^Could not download PostgreSQL.*SIMWARDEN_CONDA_MIRROR.*$"):
-        fetch_programs(DownloadSettings(cache_dir=tmp_path, conda_mirror=f"{mirror.url}/channel"))
-    assert mirror.asked[0].startswith("/channel/")
-
-
 def test_a_cache_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SetupError, match="Set SIMWARDEN_CACHE_DIR"):

@@ -17,7 +17,7 @@ from deploy.stack.folder import claim_folder
 from tests.support.stack import SIMWARDEN, alive, settings_from, variables
 from tests.support.waiting import wait_for
 
-ICCID = "89860012345678900004"
+ICCID, RISKY_ICCID = "89860012345678900004", "89860012345678900005"
 
 
 class Up:
@@ -73,7 +73,7 @@ def up(start_process, folder, programs, download_settings):
     return start
 
 
-def test_a_fleet_outlasts_a_dead_role_ctrl_c_and_a_kill(up):
+def test_a_fleet_outlasts_a_dead_role_ctrl_c_and_a_kill_and_then_gets_a_gateway(up, sandbox):
     unverified = {"type": "realname", "verified": False}
     chosen = {"partitions": 2, "session_timeout_s": 3, "cycle_days": '{"联通": 27}'}
     first = up(**chosen).wait_ready()
@@ -113,8 +113,15 @@ def test_a_fleet_outlasts_a_dead_role_ctrl_c_and_a_kill(up):
     wait_for(lambda: not alive(processes))
     assert not second.env_file.exists()
 
-    third = up(**chosen).wait_ready()
+    login = {"kafka_security_protocol": "SASL_SSL", "kafka_password": "theirs", "kafka_ca_file": "missing.pem"}
+    sandbox.set_card(ICCID, verified=False)
+    third = up(**chosen, **sandbox.env, **login).wait_ready()
+    assert "theirs" not in third.env.values()
     assert third.card(4)["real_name_status"] == 0
+    third.publish(registration | {"card_id": 5, "iccid": RISKY_ICCID, "risk": True})
+    wait_for(lambda: sandbox.calls(kind="stop", iccid=RISKY_ICCID, acted=True))
+    assert third.process.terminate() == 0
+    assert "holds real data" in up("--demo").refusal()
 
 
 def test_the_demo_never_calls_the_users_gateway_and_a_real_fleet_never_the_demos(up, folder, sandbox):
@@ -122,8 +129,11 @@ def test_the_demo_never_calls_the_users_gateway_and_a_real_fleet_never_the_demos
     token = r"it's my \\ $token"
     demo = up("--demo", admin_token=token, gateway_adapter="theirs:connect", **sandbox.env).wait_ready()
     assert demo.api.token == connect(folder).token == token
+    log = demo.process.log()
+    assert log.index("loaded the demo's fleet") < log.index('"role": "gateway"')
     wait_for(lambda: demo.api.call("GET", "/api/cards")["data"]["total"] == len(CARDS))
 
+    demo.publish({"type": "card", "risk": True})
     own_sandbox = SandboxClient(demo.env["SIMWARDEN_GATEWAY_URL"], demo.env["SIMWARDEN_GATEWAY_TOKEN"])
     wait_for(lambda: own_sandbox.calls(kind="stop", acted=True))
     wait_for(lambda: own_sandbox.stats()["channels"].keys() == {"cmcc", "cucc", "ctcc"})
@@ -134,17 +144,6 @@ def test_the_demo_never_calls_the_users_gateway_and_a_real_fleet_never_the_demos
     assert not alive(processes)
     assert "holds the demo's data" in up().refusal()
     assert "These are the demo's settings" in up(**demo.env).refusal()
-
-
-def test_the_users_gateway_gets_the_commands_and_their_kafka_login_is_ignored(up, sandbox):
-    login = {"kafka_security_protocol": "SASL_SSL", "kafka_password": "theirs", "kafka_ca_file": "missing.pem"}
-    live = up(partitions=1, **sandbox.env, **login).wait_ready()
-    assert "theirs" not in live.env.values()
-    live.publish({"type": "card", "iccid": ICCID, "carrier": "cmcc", "network_status": 1, "risk": True})
-    wait_for(lambda: sandbox.calls(kind="stop", iccid=ICCID, acted=True))
-
-    assert live.process.terminate() == 0
-    assert "holds real data" in up("--demo").refusal()
 
 
 def test_ctrl_c_while_the_servers_start_leaves_nothing(up, folder):
