@@ -9,6 +9,7 @@ from schemas.settings import Channel
 from stores.limits import Ask, Lease, Level, Limits, Request, SlotsReport
 from stores.redis import open_redis
 from tests.support.api import CHANNELS, CONCURRENCY, CONFIGS, race
+from tests.support.sql import query
 from tests.support.stack import run_async, settings_from, variables
 from tests.support.waiting import wait_for
 
@@ -120,13 +121,15 @@ def test_a_channel_starts_from_its_setting_or_the_defaults(api, agent):
     assert names(api.get(CHANNELS).data) == ["a/b", "given"]
 
 
-def test_the_limit_on_channels(api, agent):
+def test_the_limit_on_channels(api, agent, shared_env):
     api.put(f"{CHANNELS}/given", {}).expect(200)
-    for number in range(MAX_CHANNELS - api.get(CHANNELS).data["total"]):
-        api.put(f"{CHANNELS}/n{number}", {}).expect(200)
+    room = MAX_CHANNELS - api.get(CHANNELS).data["total"]
+    copies = "SELECT 'n' || n, channel FROM channels, generate_series(1, $1) AS n WHERE name = 'given'"
+    query(shared_env, f"INSERT INTO channels {copies}", room - 1)
 
+    assert api.put(f"{CHANNELS}/last", {}).status == 200
     assert api.put(f"{CHANNELS}/one-more", {}).code == 1008
-    assert api.put(f"{CHANNELS}/n0", {"batch_size": 2}).status == 200
+    assert api.put(f"{CHANNELS}/n1", {"batch_size": 2}).status == 200
     wait_for(lambda: len(agent.controls().channels) == MAX_CHANNELS)
 
 

@@ -47,6 +47,7 @@ def open_console(browser, system, errors):
 
         def open_as(role, **options):
             page = opened.enter_context(browser.new_context(base_url=system.api.url, **options)).new_page()
+            page.clock.install()
             page.set_default_timeout(TIMEOUT_S * 1000)
             page.on(
                 "console",

@@ -9,6 +9,9 @@ from tests.support.api import Api
 from tests.support.kafka import Kafka, card, iccid
 from tests.support.waiting import wait_for
 
+_LONGEST_INTERVAL_MS = 10_000
+_LOOK_MS = 400
+
 
 @dataclass
 class System:
@@ -33,6 +36,17 @@ class System:
 
 def page_of(subject_id, kind="card"):
     return f"/{kind}?{urlencode({'id': subject_id})}"
+
+
+def refreshes_to(locator, text):
+    """Waits for what only a refresh can bring. The page's clock is put forward, so no interval is waited out."""
+
+    def shown():
+        locator.page.clock.fast_forward(_LONGEST_INTERVAL_MS)
+        expect(locator).to_contain_text(text, timeout=_LOOK_MS)
+        return True
+
+    wait_for(shown, what=f"{text!r} in {locator}")
 
 
 def press(place, name):

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.system import agree, answer, finish, page_of, press
+from tests.console.system import agree, answer, finish, page_of, press, refreshes_to
 from tests.console.visitor import signed_in
 from tests.support.api import CHANNELS, CONCURRENCY, CONFIGS
 from tests.support.kafka import event, iccid, unverified
@@ -42,16 +42,16 @@ def test_an_operators_day(system, open_console):
 
     press(page, "Poll now")
     finish(page, task_type="realname")
-    expect(page.locator("#card_items tbody tr")).to_contain_text(re.compile(r"Completed.*Verified\s+Yes", re.S))
+    refreshes_to(page.locator("#card_items tbody tr"), re.compile(r"Completed.*Verified\s+Yes", re.S))
     assert system.sandbox.calls(iccid=iccid("meter-2"), kind="realname")
 
     press(page, "Change limit")
     finish(page, limit_mb="800")
-    expect(why).to_contain_text("The card is online.")
+    refreshes_to(why, "The card is online.")
     assert system.sandbox.card(iccid("meter-2"))["status"] == "active"
 
     system.trip("storm", held=2)
-    expect(page.locator("#banners")).to_contain_text("The stop guard has tripped. 2 stops are held on storm.")
+    refreshes_to(page.locator("#banners"), "The stop guard has tripped. 2 stops are held on storm.")
     page.locator("#banners").get_by_role("link").click()
     expect(page.locator("#held tbody tr")).to_contain_text(["Marked as a risk"] * 2)
     press(page, "Release")
@@ -59,7 +59,7 @@ def test_an_operators_day(system, open_console):
     assert system.stopped("storm") == 3
     finish(page, "Confirm")
     wait_for(lambda: system.stopped("storm") == 5)
-    expect(page.locator("#banners")).to_be_empty()
+    refreshes_to(page.locator("#banners"), re.compile(r"^\s*$"))
 
     (limit,) = system.api.audit(route="/packages/")
     assert (limit["actor"][:9], limit["summary"]) == ("operator-", {"limit_mb": 800})
@@ -117,13 +117,13 @@ def test_a_stop_links_to_the_three_answers_behind_it(system, open_console):
     page.goto(page_of("nameless"))
 
     answers = page.locator(".timeline > li", has_text="Stop sent").get_by_role("link")
-    expect(answers).to_contain_text(["(1 in a row)", "(2 in a row)", "not verified"])
+    refreshes_to(answers, ["(1 in a row)", "(2 in a row)", "not verified"])
     expect(answers).to_have_count(3)
     answers.nth(1).click()
     expect(page.locator(":target")).to_contain_text("(2 in a row)")
     press(page, "Start")
     finish(page, "Confirm")
-    expect(page.locator("#refusal")).to_contain_text("Start by hand was refused. In the way: No real name")
+    refreshes_to(page.locator("#refusal"), "Start by hand was refused. In the way: No real name")
 
 
 def test_a_lower_limit_and_leaving_shadow_say_how_many_and_ask(system, open_console):
@@ -144,6 +144,7 @@ def test_a_lower_limit_and_leaving_shadow_say_how_many_and_ask(system, open_cons
     finish(page, "Confirm")
 
     page.goto("/safety")
+    refreshes_to(page.locator("#disagreements tbody tr"), ["hub-1", "hub-2"])
     expect(page.locator("#disagreements tbody tr")).to_have_count(2)
     press(page, "Leave shadow mode")
     assert system.stopped("pool") == 0
@@ -272,7 +273,7 @@ def test_a_task_shows_its_progress_and_its_failures(system, open_console):
     page.goto("/tasks")
     press(page, "Poll a list of cards")
     answer(page, card_ids="t1\t\nmissing\n")
-    expect(page.locator("#tiles")).to_contain_text(re.compile(r"Completed.*Cards\s*2.*Succeeded\s*1", re.S))
+    refreshes_to(page.locator("#tiles"), re.compile(r"Completed.*Cards\s*2.*Succeeded\s*1", re.S))
     expect(page.locator("#failed")).to_contain_text("missing")
 
 
@@ -288,7 +289,7 @@ def test_the_keyboard_is_enough_and_a_refresh_leaves_it_alone(system, open_conso
         page.keyboard.press("Tab")
     stop = page.get_by_role("button", name="Stop")
     system.api.publish(event("card", "keys", msisdn="14400000077"))
-    expect(page.locator("#details")).to_contain_text("14400000077")
+    refreshes_to(page.locator("#details"), "14400000077")
     expect(stop).to_be_focused()
 
     page.keyboard.press("Enter")
@@ -305,6 +306,6 @@ def test_the_keyboard_is_enough_and_a_refresh_leaves_it_alone(system, open_conso
     typed = page.locator(".filters [name=card_id]")
     typed.fill("half a th")
     system.api.prioritise("keys")
-    expect(page.locator("#items")).to_contain_text("keys")
+    refreshes_to(page.locator("#items"), "keys")
     expect(typed).to_be_focused()
     expect(typed).to_have_value("half a th")

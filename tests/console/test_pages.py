@@ -1,5 +1,6 @@
 """Every page and dialog, on a fleet whose every name is hostile, and what a page does when it is cut off."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 
 from api.console.actions import ACTIONS
 from api.console.pages import PAGES
-from tests.console.system import answer, page_of, press
+from tests.console.system import answer, page_of, press, refreshes_to
 from tests.support.api import CHANNELS, CONFIGS, TOKENS, path_of
 from tests.support.kafka import event
 from tests.support.waiting import wait_for
@@ -80,7 +81,7 @@ def test_hostile_text_stays_text_and_any_id_has_a_page(open_console, addresses):
 
     press(page, "Correct usage")
     answer(page, used_mb="12.5")
-    expect(page.locator("#packages")).to_contain_text("12.5 MB")
+    refreshes_to(page.locator("#packages"), "12.5 MB")
 
 
 def test_every_button_opens_its_dialog(open_console, addresses):
@@ -130,13 +131,14 @@ def test_an_open_page_says_when_it_is_cut_off_or_signed_out(system, open_console
     page = open_console("viewer")
     trouble = page.locator("#trouble")
     page.context.set_offline(True)
-    expect(trouble).to_contain_text("Cannot reach simwarden")
+    refreshes_to(trouble, "Cannot reach simwarden")
     expect(page.locator("#tiles")).to_be_visible()
     page.context.set_offline(False)
+    refreshes_to(trouble.locator("span"), re.compile("^$"))
     expect(trouble).to_be_hidden()
 
     system.api.delete(f"{TOKENS}/{page.locator('#menu footer strong').inner_text()}").expect(200)
-    expect(trouble).to_contain_text("Your session has ended.")
+    refreshes_to(trouble, "Your session has ended.")
     trouble.get_by_role("link", name="Sign in").click()
     expect(page.get_by_label("Token")).to_be_visible()
     errors.clear()
