@@ -16,7 +16,8 @@ app = typer.Typer(name="bulk", help="Stop or start many cards, and undo a stop."
 
 CardIds = Annotated[list[str] | None, typer.Argument(metavar="[CARD_ID]...")]
 Where = Annotated[
-    list[str] | None, typer.Option(metavar="FILTER=VALUE", help="A filter of the list of cards. It can be repeated.")
+    list[str] | None,
+    typer.Option(metavar="FILTER=VALUE", help="A filter of the list of cards, except device_ids. It can be repeated."),
 ]
 Everything = Annotated[bool, typer.Option("--all", help="Every card.")]
 
