@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from confluent_kafka import Consumer, TopicPartition
+import stamina
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from bench import workload
 from bench.controls import poll_only
@@ -60,7 +61,7 @@ class CommandLog:
     def take(self) -> dict[str, list[str]]:
         """The actions written for each card since the last call, retries included."""
         actions = defaultdict(list)
-        ends = [self._consumer.get_watermark_offsets(partition, 30)[1] for partition in self._partitions]
+        ends = self._ends()
         deadline = time.monotonic() + 60
         while any(max(0, at.offset) < ends[at.partition] for at in self._consumer.position(self._partitions)):
             check(time.monotonic() < deadline, "the commands topic can be read to its end")
@@ -68,6 +69,11 @@ class CommandLog:
                 command = json.loads(record.value() or b"")
                 actions[command["card_id"]].append(command["action"])
         return dict(actions)
+
+    @stamina.retry(on=KafkaException)
+    def _ends(self) -> list[int]:
+        """On a busy machine, the client can lose track of a partition for a moment."""
+        return [self._consumer.get_watermark_offsets(partition, 30)[1] for partition in self._partitions]
 
     def close(self) -> None:
         self._consumer.close()
