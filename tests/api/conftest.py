@@ -4,7 +4,8 @@ import json
 from contextlib import closing, contextmanager
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+import stamina
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from streams.topics import Topics
 from tests.api.agent import PlayedAgent
@@ -23,7 +24,9 @@ class EventLog:
         options = {"group.id": topics.group("cards"), "enable.auto.commit": False, "fetch.wait.max.ms": 10}
         self._consumer = Consumer({"bootstrap.servers": settings.kafka_bootstrap, **options})
 
+    @stamina.retry(on=KafkaException)
     def ends(self):
+        """A new topic has no leader for a moment."""
         places = [TopicPartition(self._topic, partition) for partition in self._partitions]
         return [self._consumer.get_watermark_offsets(place, 30)[1] for place in places]
 
