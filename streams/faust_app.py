@@ -27,7 +27,9 @@ from streams.offsets import Positions
 from streams.tables import Table
 from streams.topics import Topics
 
+# A record ends either wait at once. But a partition that is left out of a fetch has to sit it out.
 _FETCH_WAIT_S = 0.1
+_IDLE_FETCH_WAIT_S = 0.5
 # If the agent takes no batch for this long, the rest count as dropped, and are fetched again.
 _DELIVERY_S = 1
 # Lets commits take their next step, which needs several turns of the loop.
@@ -140,6 +142,8 @@ class _TableManager(TableManager):
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     """Heartbeats and fetches have a thread of their own, so a busy agent keeps its place in the group."""
 
+    _found_nothing = False
+
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         app = cast(App, self.app)
         return new_consumer(
@@ -152,8 +156,15 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     async def _fetch(self, positions: Positions, size: int) -> list[Batch]:
         consumer: Any = self._ensure_consumer()
         consumer._coordinator.check_errors()
+        is_idle = self._found_nothing and positions and positions.keys() == consumer.assignment()
+        wait_s = _IDLE_FETCH_WAIT_S if is_idle else _FETCH_WAIT_S
+        consumer._fetcher._fetch_max_wait_ms = int(wait_s * 1000)
         with consumer._subscription.fetch_context():
-            return await fetch_batches(consumer, positions, _FETCH_WAIT_S, size)
+            batches = await fetch_batches(consumer, positions, wait_s, size)
+        self._found_nothing = not batches
+        if batches:
+            consumer._fetcher._fetch_max_wait_ms = int(_FETCH_WAIT_S * 1000)
+        return batches
 
 
 class _Consumer(driver.Consumer):
