@@ -13,7 +13,7 @@ from streams.offsets import Positions, behind, by_number
 _Reached = Callable[[], Awaitable[dict[int, int]]]
 
 _POLL_S = 0.025
-_BATCHES_AHEAD = 5
+_BATCHES_AHEAD = 2
 _LONGEST_PAUSE_S = 1
 
 

@@ -6,7 +6,7 @@ sender wrote, so no number is rounded, and what is validated is what is publishe
 
 import json
 import re
-import uuid
+import secrets
 from collections.abc import Iterator
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -58,7 +58,7 @@ def _split(text: str) -> Iterator[bytes]:
 def _cut(text: str, start: int) -> tuple[bytes, int]:
     item, end = _scan(text, start)
     if item and isinstance(item, dict) and "event_id" not in item:
-        return f'{{"event_id":"{uuid.uuid4().hex}",{text[start + 1 : end]}'.encode(), end
+        return f'{{"event_id":"{secrets.token_hex(16)}",{text[start + 1 : end]}'.encode(), end
     return text[start:end].encode(), end
 
 

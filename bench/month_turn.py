@@ -57,6 +57,7 @@ def measure(cards: int) -> Timing:
             publish([workload.registration(PROBE_CARDS[0])])
             running.enter_context(installation.whole_system())
             wait_until(lambda: all(map(int.__ge__, installation.committed(), registered)))
+            installation.wait_until_listed(paying.stop)
             refilled = sum(installation.ends(changes)) + cards
         with ThreadPoolExecutor() as pool:
             top_ups = pool.submit(top_up_delays_s, installation, sandbox, paying)

@@ -57,3 +57,14 @@ def test_every_filter_is_a_column_and_a_field_of_the_state(query, columns, state
     filters = query.model_fields.keys() - Paging.model_fields.keys() - {"q", "label", "device_ids"}
     assert filters <= set(columns.__struct_fields__)
     assert set(columns.__struct_encode_fields__) - {"mismatch_reason"} <= state.__required_keys__
+
+
+async def test_ids_are_looked_up_in_a_fleet_that_has_yet_to_be_analysed(database):
+    ids = [str(number) for number in range(4500, 5500)]
+    async with database.connection() as connection:
+        await connection.execute("INSERT INTO states SELECT 1, now(), n, 'card', '{}' FROM generate_series(0, 4999) n")
+        async with connection.transaction():
+            assert await sql.missing_ids(connection, subject="card", ids=ids) == ids[500:]
+            assert len(await fleet.read_states(connection, "card", ids + ids)) == 500
+            scanned = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relid = 'states'::regclass"
+            assert await connection.fetchval(scanned) == 0
