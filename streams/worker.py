@@ -17,6 +17,7 @@ from streams.bell import Bell
 from streams.catch_up import CatchUp
 from streams.faust_app import App
 from streams.fetching import BATCH_RECORDS, Batch
+from streams.memory import collect_seldom, return_free_memory
 from streams.offsets import Offsets, Positions, open_offsets
 from streams.partition import BETWEEN_SLICES_S, Partition
 from streams.processor import Agent
@@ -58,7 +59,7 @@ class Worker:
         """Serve until cancelled, then commit and leave the group. After a failure, raise it and commit nothing."""
         catch_up = CatchUp(self._settings, self._offsets, self._group, self._partitions)
         tasks = [self._watch(work) for work in (self._start(ready), catch_up.run(self._bell), self._tick_forever())]
-        tasks += [self._watch(companion(self._bell)) for companion in companions]
+        tasks += [self._watch(companion(self._bell)) for companion in (*companions, return_free_memory)]
         try:
             await asyncio.shield(self._failure)
         except asyncio.CancelledError:
@@ -163,8 +164,7 @@ async def run_agent(
     companions: Sequence[Companion],
 ) -> None:
     """`partitions` is kept filled with those that this process has, for the caller to look at."""
-    # Events make many short-lived objects and few cycles, so frequent collections find nothing.
-    gc.set_threshold(100_000, 20, 100)
+    collect_seldom()
     # The fetching thread needs the interpreter for each read of its socket, and by default waits 5 ms for it.
     sys.setswitchinterval(0.001)
     async with open_offsets(settings) as offsets:

@@ -1,12 +1,13 @@
 """An index of who is due when. It is in memory only: the times themselves are in the stored state."""
 
 from array import array
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from agents.cards.rows import END_OF_KEY, split_keys
 from agents.rules.state import NEVER
 
-_BUCKET_S = 16
+# Wide buckets are few, however scattered the times. Narrow ones unpack few timers at once.
+_BUCKET_WIDTHS_S = (1024, 2)
 
 
 class _Bucket:
@@ -19,56 +20,82 @@ class _Bucket:
         self.keys = bytearray()
         self.moved_out = 0
 
+    def add(self, key: bytes, due: float) -> None:
+        self.dues.append(due)
+        self.keys += key + END_OF_KEY
+        # A card returns to its month's end after each nearer timer, so repeats must not pile up.
+        if 2 * self.moved_out > len(self.dues):
+            latest = self.latest()
+            self.dues = array("d", latest.values())
+            self.keys = bytearray(END_OF_KEY.join([*latest, b""]))
+            self.moved_out = 0
+
     def latest(self) -> dict[bytes, float]:
         return dict(zip(split_keys(self.keys), self.dues, strict=True))
 
-    def drop_repeats(self) -> None:
-        """A card returns to its month's end after each nearer timer."""
-        latest = self.latest()
-        self.dues = array("d", latest.values())
-        self.keys = bytearray(END_OF_KEY.join([*latest, b""]))
-        self.moved_out = 0
+
+class _Heap:
+    def __init__(self) -> None:
+        self._timers: list[tuple[float, bytes]] = []
+
+    def add(self, key: bytes, due: float) -> None:
+        heappush(self._timers, (due, key))
+
+    def leave(self, due: float) -> None:
+        """It stays until its time, which is at hand."""
+
+    def next_due(self) -> float:
+        return self._timers[0][0] if self._timers else NEVER
+
+    def pop(self, until: float) -> bytes | None:
+        return heappop(self._timers)[1] if self._timers and self._timers[0][0] <= until else None
 
 
 class Timers:
-    """Far timers wait unsorted in buckets. Near ones are in a heap.
+    """Timers wait unsorted in buckets. As a bucket's time comes, they move to narrower ones, and at last to a heap.
 
     A timer that was moved may still be returned at its old time, so the caller checks the stored one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, widths_s: tuple[int, ...] = _BUCKET_WIDTHS_S) -> None:
+        self._width_s = widths_s[0]
         self._buckets: dict[float, _Bucket] = {}
         self._bucket_starts: list[float] = []
-        self._near: list[tuple[float, bytes]] = []
+        self._near: Timers | _Heap = Timers(widths_s[1:]) if widths_s[1:] else _Heap()
         self._near_until = 0.0
 
     def move(self, key: bytes, old: float, new: float) -> None:
-        if old < NEVER and (bucket := self._buckets.get(old - old % _BUCKET_S)):
+        if old < NEVER:
+            self.leave(old)
+        if new < NEVER:
+            self.add(key, new)
+
+    def add(self, key: bytes, due: float) -> None:
+        if due < self._near_until:
+            self._near.add(key, due)
+            return
+        start = due - due % self._width_s
+        bucket = self._buckets.get(start)
+        if bucket is None:
+            bucket = self._buckets[start] = _Bucket()
+            heappush(self._bucket_starts, start)
+        bucket.add(key, due)
+
+    def leave(self, due: float) -> None:
+        if due < self._near_until:
+            self._near.leave(due)
+        elif bucket := self._buckets.get(due - due % self._width_s):
             bucket.moved_out += 1
-        if new < self._near_until:
-            heappush(self._near, (new, key))
-        elif new < NEVER:
-            start = new - new % _BUCKET_S
-            bucket = self._buckets.get(start)
-            if bucket is None:
-                bucket = self._buckets[start] = _Bucket()
-                heappush(self._bucket_starts, start)
-            bucket.dues.append(new)
-            bucket.keys += key + END_OF_KEY
-            if 2 * bucket.moved_out > len(bucket.dues):
-                bucket.drop_repeats()
 
     def next_due(self) -> float:
         """Nothing is due before this time."""
-        if self._near:
-            return self._near[0][0]
-        return self._bucket_starts[0] if self._bucket_starts else NEVER
+        return min(self._near.next_due(), self._bucket_starts[0] if self._bucket_starts else NEVER)
 
     def pop(self, until: float) -> bytes | None:
         """Take the earliest key that is due by `until`."""
-        while not self._near and self._bucket_starts and self._bucket_starts[0] <= until:
+        while (key := self._near.pop(until)) is None and self._bucket_starts and self._bucket_starts[0] <= until:
             start = heappop(self._bucket_starts)
-            self._near = [(due, key) for key, due in self._buckets.pop(start).latest().items()]
-            heapify(self._near)
-            self._near_until = start + _BUCKET_S
-        return heappop(self._near)[1] if self._near and self._near[0][0] <= until else None
+            self._near_until = start + self._width_s
+            for each, due in self._buckets.pop(start).latest().items():
+                self._near.add(each, due)
+        return key

@@ -8,7 +8,7 @@ import pytest
 from agents.cards.timers import Timers
 from agents.rules.state import NEVER
 
-SPANS_S = (0, 1, 16, 40, 1000)
+SPANS_S = (0, 1, 2, 40, 1024, 5000)
 
 
 @pytest.mark.parametrize("seed", range(30))
