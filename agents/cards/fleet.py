@@ -14,7 +14,7 @@ from agents.cards.devices import Devices
 from agents.cards.figures import count_unmatched, measure_queues
 from agents.cards.guard import Guard
 from agents.cards.outbox import Outbox, encode_changes, encode_json, encode_messages
-from agents.cards.rows import Rows, decode_card, encode
+from agents.cards.rows import ROOM_FOR_POLLS, Rows, decode_card, encode, encode_same_size
 from agents.cards.scheduler import Scheduler
 from agents.cards.timers import Timers
 from agents.rules import brakes, commands, views
@@ -138,7 +138,7 @@ class Fleet:
         if row is not None:
             card = decode_card(row)
         elif self._owns(key):
-            card = Card()
+            card = Card(spare=ROOM_FOR_POLLS) if self.scheduler else Card()
         else:
             return False
         due, had_command = card.due, card.command is not None
@@ -252,7 +252,7 @@ class Fleet:
         if turn.notes or turn.messages or turn.replan or not card.registered:
             card = self._store_with_outputs(key, card, turn)
         else:
-            self._cards[key] = encode(card)
+            self._cards[key] = encode_same_size(card, self._cards.get(key)) if card.spare else encode(card)
         if card.due != due:
             self._timers.move(key, due, card.due)
         if had_command or card.command:
@@ -265,7 +265,7 @@ class Fleet:
         messages = encode_messages(turn) if turn.messages else ()
         stored = card if card.registered else card_stub(card)
         before = self._cards.get(key)
-        self._cards[key] = encode(stored)
+        self._cards[key] = encode_same_size(stored, before) if stored.spare else encode(stored)
         self.outbox.reports += turn.reports
         self.outbox.changes += changes
         self.outbox.events += messages

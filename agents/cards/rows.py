@@ -9,6 +9,9 @@ from agents.rules.state import Card, Device
 
 # For packing keys into one buffer. An id has no control characters.
 END_OF_KEY = b"\0"
+# About what a card's first polls add. Python keeps objects in pools by size, so rows that grow one at a time leave
+# half-empty pools behind, which can take as much memory again.
+ROOM_FOR_POLLS = bytes(112)
 
 decode_card = msgpack.Decoder(Card).decode
 decode_device = msgpack.Decoder(Device).decode
@@ -26,6 +29,15 @@ def tight(encode_into: Callable[[object, bytearray], None]) -> Callable[[object]
 
 
 encode = tight(msgpack.Encoder().encode_into)
+
+
+def encode_same_size(card: Card, before: bytes | None) -> bytes:
+    """Pays for the row's growth out of its padding, for as long as that lasts."""
+    row = encode(card)
+    if before is None or len(row) <= len(before):
+        return row
+    card.spare = card.spare[len(row) - len(before) :]
+    return encode(card)
 
 
 def split_keys(packed: bytearray) -> list[bytes]:

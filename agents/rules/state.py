@@ -197,6 +197,8 @@ class Card(Holder, tag=FORMAT):
     replaced_reason: StopReason | None = None
     # Until then, an answer can show that a stop found in shadow was the other system's.
     unexplained_until: Number = 0
+    # Padding that the row grows into. It means nothing.
+    spare: bytes = b""
 
     @property
     def terminated(self) -> bool:
