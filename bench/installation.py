@@ -100,6 +100,10 @@ class Installation:
     def wait_until_processed(self) -> None:
         wait_until(lambda: self.committed() == self.ends())
 
+    def wait_until_past(self, ends: list[int]) -> None:
+        """For when events keep coming."""
+        wait_until(lambda: all(map(int.__ge__, self.committed(), ends)))
+
     def count_listed(self, filters: str = "") -> int:
         return int(self.api.call("GET", f"/api/cards?page_size=1&{filters}")["data"]["total"])
 

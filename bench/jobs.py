@@ -44,7 +44,7 @@ def post_events(installation: Installation, cards: int) -> None:
         numbers = range(start, min(cards, start + _EVENTS_PER_POST))
         answers = [{"type": "realname", "card_id": f"c{number}", "verified": True} for number in numbers]
         installation.api.call("POST", "/api/events", answers)
-    installation.wait_until_processed()
+    installation.wait_until_past(installation.ends())
 
 
 def change_config(installation: Installation) -> None:

@@ -56,7 +56,7 @@ def measure(cards: int) -> Timing:
         with installation.transaction() as publish:
             publish([workload.registration(PROBE_CARDS[0])])
             running.enter_context(installation.whole_system())
-            wait_until(lambda: all(map(int.__ge__, installation.committed(), registered)))
+            installation.wait_until_past(registered)
             installation.wait_until_listed(paying.stop)
             refilled = sum(installation.ends(changes)) + cards
         with ThreadPoolExecutor() as pool:

@@ -30,8 +30,8 @@ from schemas.states import CardState
 
 log = structlog.get_logger(__name__)
 
-# Mass work is done this many items at a time, which is about 20 ms.
-SLICE = 400
+# Mass work is done this many items at a time, which is about 8 ms. Each step of a commit can wait for one slice.
+SLICE = 150
 _INDEX_SLICE = 2000
 _TIMER = "timer"
 

@@ -1,6 +1,7 @@
 """An index of who is due when. It is in memory only: the times themselves are in the stored state."""
 
 from array import array
+from collections.abc import Iterator
 from heapq import heappop, heappush
 
 from agents.cards.rows import END_OF_KEY, split_keys
@@ -8,6 +9,8 @@ from agents.rules.state import NEVER
 
 # Wide buckets are few, however scattered the times. Narrow ones unpack few timers at once.
 _BUCKET_WIDTHS_S = (1024, 2)
+# Of keys, in one step. At a month's turn, one bucket holds the whole fleet.
+_UNPACKED_BYTES = 32 * 1024
 
 
 class _Bucket:
@@ -25,13 +28,17 @@ class _Bucket:
         self.keys += key + END_OF_KEY
         # A card returns to its month's end after each nearer timer, so repeats must not pile up.
         if 2 * self.moved_out > len(self.dues):
-            latest = self.latest()
-            self.dues = array("d", latest.values())
-            self.keys = bytearray(END_OF_KEY.join([*latest, b""]))
+            distinct = dict.fromkeys(zip(split_keys(self.keys), self.dues, strict=True))
+            self.dues = array("d", (due for _, due in distinct))
+            self.keys = bytearray().join(key + END_OF_KEY for key, _ in distinct)
             self.moved_out = 0
 
-    def latest(self) -> dict[bytes, float]:
-        return dict(zip(split_keys(self.keys), self.dues, strict=True))
+    def take_some(self) -> Iterator[tuple[bytes, float]]:
+        cut = self.keys.rfind(END_OF_KEY, 0, max(0, len(self.keys) - _UNPACKED_BYTES)) + 1
+        keys = split_keys(self.keys[cut:])
+        dues = self.dues[-len(keys) :]
+        del self.keys[cut:], self.dues[-len(keys) :]
+        return zip(keys, dues, strict=True)
 
 
 class _Heap:
@@ -92,10 +99,13 @@ class Timers:
         return min(self._near.next_due(), self._bucket_starts[0] if self._bucket_starts else NEVER)
 
     def pop(self, until: float) -> bytes | None:
-        """Take the earliest key that is due by `until`."""
+        """Take a key that is due by `until`. Unpacking a large bucket takes many calls, and some return None."""
         while (key := self._near.pop(until)) is None and self._bucket_starts and self._bucket_starts[0] <= until:
-            start = heappop(self._bucket_starts)
-            self._near_until = start + self._width_s
-            for each, due in self._buckets.pop(start).latest().items():
+            start = self._bucket_starts[0]
+            for each, due in self._buckets[start].take_some():
                 self._near.add(each, due)
+            if self._buckets[start].dues:
+                return self._near.pop(until)
+            del self._buckets[heappop(self._bucket_starts)]
+            self._near_until = start + self._width_s
         return key
