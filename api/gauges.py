@@ -15,7 +15,8 @@ from schemas.alerts import Level
 from schemas.api_stats import Overview
 from schemas.figures import Phase
 from stores import alerts
-from stores.survey import CallWindow, Survey, call_stats
+from stores.call_window import CallWindow, call_stats
+from stores.survey import Survey
 
 _LIMIT_S = 1
 

@@ -12,8 +12,9 @@ from schemas.api_stats import Lag, Overview, Rates, Window
 from schemas.fields import Action
 from schemas.polls import QUERY_TYPES
 from stores import stats
+from stores.call_window import CallWindow, call_window
 from stores.figures import Figures
-from stores.survey import CallWindow, Survey, call_window, moment, take_survey
+from stores.survey import Survey, moment, take_survey
 
 _LIMIT_S = 2
 

@@ -16,10 +16,11 @@ from schemas.polls import QUERY_TYPES
 from schemas.settings import Settings
 from stores import controls, stats
 from stores.alerts import Reading
+from stores.call_window import CallWindow, call_window
 from stores.figures import Figures
 from stores.limits import slots_in_use
 from stores.postgres import Database
-from stores.survey import CallWindow, Survey, call_window, take_survey
+from stores.survey import Survey, take_survey
 from streams.offsets import Offsets, OffsetsUnavailableError
 from streams.topics import Topics
 
