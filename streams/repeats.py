@@ -16,6 +16,9 @@ class KafkaRepeats(logging.Filter):
         if not record.name.startswith("aiokafka") or record.levelno < logging.WARNING:
             return True
         place = (record.pathname, record.lineno)
+        if place not in self._shown_at and "GroupCoordinatorNotAvailableError" in record.getMessage():
+            # A new cluster takes a moment to elect one, which is worth a line only if it lasts.
+            self._shown_at[place] = record.created
         if 0 <= record.created - self._shown_at.get(place, 0) < _QUIET_S:
             return False
         self._shown_at[place] = record.created

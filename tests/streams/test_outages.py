@@ -6,6 +6,7 @@ import os
 
 import pytest
 from aiokafka import TopicPartition
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 from structlog.testing import capture_logs
 
 from streams import changelog, transactions
@@ -75,12 +76,13 @@ def test_transactions_on_a_healthy_broker_are_not_retried(kafka, spawn):
 def test_a_complaint_that_lasts_is_logged_every_ten_seconds():
     repeats = KafkaRepeats()
 
-    def shown(name, line):
-        fields = {"name": name, "lineno": line, "levelno": logging.ERROR}
+    def shown(name, line, message="failed"):
+        fields = {"name": name, "lineno": line, "levelno": logging.ERROR, "msg": message}
         return [at for at in range(100, 125) if repeats.filter(logging.makeLogRecord(fields | {"created": at}))]
 
     assert shown("aiokafka.producer.sender", 1) == shown("aiokafka.producer.sender", 2) == [100, 110, 120]
     assert len(shown("streams.partition", 1)) == 25
+    assert shown("aiokafka.consumer", 3, f"failed: {GroupCoordinatorNotAvailableError()}") == [110, 120]
 
 
 def test_every_role_starts_while_redis_is_down(kafka, spawn, stack, sandbox, env):
