@@ -4,10 +4,7 @@ import asyncio
 import ctypes
 import gc
 
-from streams.bell import Bell
-
 _TRIM_S = 3
-_UNTIL_THERE_IS_WORK_S = 3600
 
 
 def collect_seldom() -> None:
@@ -15,11 +12,9 @@ def collect_seldom() -> None:
     gc.set_threshold(100_000, 20, 100)
 
 
-async def return_free_memory(bell: Bell) -> None:
+async def return_free_memory() -> None:
     """glibc keeps a backlog's freed buffers for itself, where rows cannot use them. Other C libraries do not."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    work = bell.listen()
     while trim:
-        await work.wait(_UNTIL_THERE_IS_WORK_S)
         await asyncio.sleep(_TRIM_S)
         trim(0)

@@ -59,7 +59,8 @@ class Worker:
         """Serve until cancelled, then commit and leave the group. After a failure, raise it and commit nothing."""
         catch_up = CatchUp(self._settings, self._offsets, self._group, self._partitions)
         tasks = [self._watch(work) for work in (self._start(ready), catch_up.run(self._bell), self._tick_forever())]
-        tasks += [self._watch(companion(self._bell)) for companion in (*companions, return_free_memory)]
+        tasks += [self._watch(companion(self._bell)) for companion in companions]
+        tasks.append(self._watch(return_free_memory()))
         try:
             await asyncio.shield(self._failure)
         except asyncio.CancelledError:

@@ -146,3 +146,16 @@ async def test_a_fetch_is_freed_without_a_garbage_collection(kafka, settings):
             assert not fetches_in_memory()
     finally:
         gc.enable()
+
+
+async def test_a_fetch_is_handed_over_in_batches_of_the_size_asked_for(kafka, settings):
+    for number in range(5):
+        kafka.publish(card(f"c{number}"), partition=0)
+    source, position, keys = TopicPartition(kafka.topics.events, 0), 0, []
+    async with started(new_consumer(settings)) as consumer:
+        consumer.assign([source])
+        while position < 5:
+            for batch in await fetch_batches(consumer, {source: position}, timeout_s=1, size=2):
+                keys.append([record.key for record in batch.records])
+                position = batch.end
+    assert keys == [[b"c0", b"c1"], [b"c2", b"c3"], [b"c4"]]
