@@ -70,7 +70,7 @@ async def _serve(settings: Settings, roles: dict[str, Role], ready: Callable[[st
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    tasks = [asyncio.create_task(role(settings, partial(ready, name))) for name, role in roles.items()]
+    tasks = [asyncio.create_task(role(settings, partial(ready, name)), name=name) for name, role in roles.items()]
     for task in tasks:
         task.add_done_callback(lambda _: stop.set())
     await stop.wait()
@@ -79,6 +79,9 @@ async def _serve(settings: Settings, roles: dict[str, Role], ready: Callable[[st
     signal.alarm(_STOP_WITHIN_S)
     for task in tasks:
         task.cancel()
+    _, stuck = await asyncio.wait(tasks, timeout=_STOP_WITHIN_S - 1)
+    if stuck:
+        log.error("not stopped in time, so the process ends now", roles=sorted(task.get_name() for task in stuck))
     for outcome in await asyncio.gather(*tasks, return_exceptions=True):
         if isinstance(outcome, Exception):
             raise outcome
