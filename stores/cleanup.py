@@ -107,14 +107,19 @@ async def step(database: Database) -> bool:
         try:
             async with connection.transaction():
                 await _advance(connection, run)
+        except TimeoutError:
+            await _fail(connection, run, "A batch took too long. Lower batch_size, or find what locks the table.")
         except OUTAGES:
             raise
         except asyncpg.PostgresError as error:
-            # It would fail again, and be first in line each time.
-            cause = first_line(error)
-            log.error("a cleanup failed", table=run["table_name"], cause=cause)
-            await sql.finish_cleanup_run(connection, table_name=run["table_name"], status="failed", error=cause)
+            await _fail(connection, run, first_line(error))
     return True
+
+
+async def _fail(connection: Connection, run: Any, cause: str) -> None:
+    """The batch would fail again, and be first in line each time."""
+    log.error("a cleanup failed", table=run["table_name"], cause=cause)
+    await sql.finish_cleanup_run(connection, table_name=run["table_name"], status="failed", error=cause)
 
 
 async def _advance(connection: Connection, run: Any) -> None:

@@ -8,6 +8,8 @@ from typing import get_args
 import pytest
 
 from schemas.api_cleanup import HistoryTable
+from stores import cleanup, postgres
+from stores.migrate import apply_migrations
 from stores.postgres import single_connection
 from tests.support.api import api_of, race
 from tests.support.fleet import HOUR, ReplayedFleet, package
@@ -294,6 +296,23 @@ def test_a_run_that_cannot_go_on_fails_with_its_cause(api, shared_env):
     run = finished(api, "audit_log")
     query(shared_env, "DROP TABLE pins")
     assert (run["status"], "foreign key" in run["error"]) == ("failed", True)
+
+
+async def test_a_batch_that_takes_too_long_holds_up_no_other_table(env, settings, monkeypatch):
+    await apply_migrations(settings)
+    add_old_audit_rows(env, 1)
+    add_old_items(env, 1)
+    monkeypatch.setattr(postgres, "_QUERY_TIMEOUT_S", 1)
+    async with postgres.open_database(settings) as database, single_connection(settings) as other:
+        for table in ("audit_log", "priority_items"):
+            await cleanup.start(database, table, "tester")
+        await other.execute("BEGIN; SELECT FROM audit_log FOR UPDATE")
+        while await cleanup.step(database):
+            pass
+        runs = {run["table_name"]: run for run in await cleanup.latest_runs(database)}
+
+    assert (runs["audit_log"]["status"], "batch_size" in runs["audit_log"]["error"]) == ("failed", True)
+    assert (runs["priority_items"]["status"], runs["priority_items"]["deleted"]) == ("completed", 1)
 
 
 def test_a_daily_run_starts_once_and_survives_a_kill(spawn, env):
