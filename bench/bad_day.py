@@ -16,12 +16,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import stamina
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from bench import workload
 from bench.controls import poll_only
-from bench.installation import Installation
+from bench.installation import Installation, log_ends
 from bench.servers import scratch_sandbox, scratch_stack
 from deploy.json_client import JsonClient
 from deploy.sandbox.client import SandboxClient
@@ -61,7 +60,7 @@ class CommandLog:
     def take(self) -> dict[str, list[str]]:
         """The actions written for each card since the last call, retries included."""
         actions = defaultdict(list)
-        ends = self._ends()
+        ends = log_ends(self._consumer, self._partitions)
         deadline = time.monotonic() + 60
         while any(max(0, at.offset) < ends[at.partition] for at in self._consumer.position(self._partitions)):
             check(time.monotonic() < deadline, "the commands topic can be read to its end")
@@ -69,11 +68,6 @@ class CommandLog:
                 command = json.loads(record.value() or b"")
                 actions[command["card_id"]].append(command["action"])
         return dict(actions)
-
-    @stamina.retry(on=KafkaException)
-    def _ends(self) -> list[int]:
-        """On a busy machine, the client can lose track of a partition for a moment."""
-        return [self._consumer.get_watermark_offsets(partition, 30)[1] for partition in self._partitions]
 
     def close(self) -> None:
         self._consumer.close()

@@ -15,7 +15,7 @@ import psutil
 
 from bench import workload
 from bench.figures import cpu_s, memory_mb, peak_memory_mb
-from bench.installation import Installation, wait_until
+from bench.installation import Installation
 from bench.options import parse_options
 from bench.servers import scratch_sandbox, scratch_stack
 from schemas.poll_events import OWN_POLL_PREFIX
@@ -39,9 +39,9 @@ def answer_every_card(installation: Installation, cards: int, turn: int) -> None
 
 def poll_for_a_day(installation: Installation, cards: int, rounds: int) -> None:
     for turn in range(rounds):
-        before = sum(installation.ends())
+        before = installation.ends()
         answer_every_card(installation, cards, turn)
-        wait_until(lambda: sum(installation.committed()) >= before)  # noqa: B023 - it is called at once
+        installation.wait_until_past(before)
     check = {"type": "internal.check", "event_id": "check", "task_type": "package"}
     installation.publish(check | {"card_id": f"c{number}"} for number in range(cards))
     installation.wait_until_processed()

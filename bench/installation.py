@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from confluent_kafka import Consumer, Producer, TopicPartition
+import stamina
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from msgspec.json import encode
 
 from cli.subcommands import SIMWARDEN
@@ -39,6 +40,12 @@ def wait_until(condition: Callable[[], object], every_s: float = 0.05) -> None:
         if time.monotonic() > deadline:
             raise SystemExit(f"Gave up after {_LIMIT_S} s")
         time.sleep(every_s)
+
+
+@stamina.retry(on=KafkaException)
+def log_ends(consumer: Consumer, partitions: list[TopicPartition]) -> list[int]:
+    """On a busy machine, the client can lose track of a partition for a moment."""
+    return [consumer.get_watermark_offsets(partition, 30)[1] for partition in partitions]
 
 
 class Installation:
@@ -91,8 +98,7 @@ class Installation:
         producer.commit_transaction(30)
 
     def ends(self, topic: str | None = None) -> list[int]:
-        partitions = self.partitions_of(topic or self.topics.events)
-        return [self._offsets.get_watermark_offsets(partition, 30)[1] for partition in partitions]
+        return log_ends(self._offsets, self.partitions_of(topic or self.topics.events))
 
     def committed(self) -> list[int]:
         return [max(0, each.offset) for each in self._offsets.committed(self.partitions_of(self.topics.events), 30)]
