@@ -8,20 +8,19 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-import structlog
 from redis import RedisError
 
 from schemas.figures import Heartbeat, WorkerRole
 from schemas.settings import Settings
 from stores.figures import Figures
 from stores.redis import optional_redis
-
-log = structlog.get_logger(__name__)
+from streams.looping import repeat
 
 _BEAT_S = 1
 _TIMEOUT_S = 2
 # After this long, a role that has lost a worker is taken to have been scaled down.
 _MOURN_S = 3600
+_OUTAGES = (RedisError, TimeoutError)
 
 Report = Callable[[Figures, Heartbeat], Awaitable[None]]
 
@@ -34,7 +33,7 @@ async def beating(settings: Settings, role: WorkerRole, report: Report | None = 
             yield
             return
         heart = _Heart(Figures(redis, settings.topic_prefix), role, settings.session_timeout_s, report)
-        task = asyncio.create_task(heart.run())
+        task = asyncio.create_task(repeat(f"{role} heartbeat", heart.beat, _BEAT_S, outages=_OUTAGES))
         failed = False
         try:
             yield
@@ -58,22 +57,12 @@ class _Heart:
         self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._started_at = time.time()
 
-    async def run(self) -> None:
-        failing = False
-        while True:
-            try:
-                async with asyncio.timeout(_TIMEOUT_S):
-                    await self._beat()
-                failing = False
-            except Exception as error:  # figures are never worth a worker
-                if not failing:
-                    is_outage = isinstance(error, RedisError | TimeoutError)
-                    log.warning("cannot report figures", role=self._role, error=repr(error), exc_info=not is_outage)
-                failing = True
-            await asyncio.sleep(_BEAT_S)
+    async def beat(self) -> None:
+        async with asyncio.timeout(_TIMEOUT_S):
+            await self._beat()
 
     async def leave(self) -> None:
-        with suppress(RedisError, TimeoutError):
+        with suppress(*_OUTAGES):
             async with asyncio.timeout(_TIMEOUT_S):
                 await self._beat()
                 await self._figures.forget_worker(self._worker)

@@ -5,11 +5,9 @@ work that another process left behind is picked up.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-
-import structlog
 
 from api import keyring
 from api.controls_relay import ControlsRelay
@@ -17,24 +15,18 @@ from api.pipeline import catch_up
 from api.services import NoAnswerError, Services, within
 from stores import brakes, bulk_feed, cleanup, controls, outbox, task_feed
 from stores.postgres import DatabaseUnavailableError
-from streams.bell import Bell, Listener
 from streams.controls import follow_controls
+from streams.looping import repeat
 from streams.publisher import PublishError
-
-log = structlog.get_logger(__name__)
 
 _RELAY_IDLE_S = 0.5
 # Nothing wakes the runner when the projector completes a task and makes room.
 _RUNNER_IDLE_S = 0.1
 _EXPIRY_S = 2
 _CLEANUP_IDLE_S = 2
-_RETRY_S = 0.5
 _STOP_WITHIN_S = 2
 # A partition that is down slows bulk operations to a chunk in this time, and does not halt them.
 _ABSORB_WITHIN_S = 2
-
-# One bounded piece of work. Returns whether there may be more.
-Step = Callable[[], Awaitable[bool | None]]
 
 
 @asynccontextmanager
@@ -42,16 +34,17 @@ async def running_loops(services: Services) -> AsyncIterator[None]:
     async with follow_controls(services.settings) as live:
         await controls.install(services.database, was_published=live.controls.version > 0)
     database, wake = services.database, services.wake
+    looping = partial(repeat, outages=(DatabaseUnavailableError, PublishError))
     repeats = [
-        _repeat("controls", ControlsRelay(services).step, _RELAY_IDLE_S, wake.controls),
-        _repeat("outbox", partial(outbox.drain, database, services.send_events), _RELAY_IDLE_S, wake.outbox),
-        _repeat("tasks", partial(_run_tasks, services), _RUNNER_IDLE_S, wake.tasks),
-        _repeat("bulk", partial(_run_bulk, services), _RELAY_IDLE_S, wake.bulk),
-        _repeat("expiry", partial(_drop_expired, services), _EXPIRY_S),
-        _repeat("cleanup", partial(cleanup.step, database), _CLEANUP_IDLE_S, wake.cleanup),
-        _repeat("tokens", services.keyring.refresh, keyring.REFRESH_S),
+        looping("controls", ControlsRelay(services).step, _RELAY_IDLE_S, wake.controls),
+        looping("outbox", partial(outbox.drain, database, services.send_events), _RELAY_IDLE_S, wake.outbox),
+        looping("tasks", partial(_run_tasks, services), _RUNNER_IDLE_S, wake.tasks),
+        looping("bulk", partial(_run_bulk, services), _RELAY_IDLE_S, wake.bulk),
+        looping("expiry", partial(_drop_expired, services), _EXPIRY_S),
+        looping("cleanup", partial(cleanup.step, database), _CLEANUP_IDLE_S, wake.cleanup),
+        looping("tokens", services.keyring.refresh, keyring.REFRESH_S),
     ]
-    loops = [asyncio.create_task(repeat) for repeat in repeats]
+    loops = [asyncio.create_task(each) for each in repeats]
     try:
         yield
     finally:
@@ -82,29 +75,3 @@ async def _run_bulk(services: Services) -> bool:
 async def _drop_expired(services: Services) -> bool:
     await brakes.drop_ended_raises(services.database)
     return await bulk_feed.discard_expired(services.database)
-
-
-async def _repeat(name: str, step: Step, idle_s: float, bell: Bell | None = None) -> None:
-    listener = bell.listen() if bell else Listener()
-    failing = False
-    while True:
-        try:
-            more = await step()
-        except Exception as error:  # noqa: BLE001 - the work is still in PostgreSQL, and requests must go on
-            if not failing:
-                _report(name, error)
-            failing = True
-            await asyncio.sleep(_RETRY_S)
-            continue
-        if failing:
-            log.info("a background loop has recovered", loop=name)
-            failing = False
-        if not more:
-            await listener.wait(idle_s)
-
-
-def _report(name: str, error: Exception) -> None:
-    if isinstance(error, DatabaseUnavailableError | PublishError):
-        log.warning("a background loop is waiting for a server", loop=name, cause=str(error))
-    else:
-        log.error("a background loop failed", loop=name, exc_info=error)

@@ -97,7 +97,8 @@ async def within(limit_s: float, question: Awaitable[_Answer]) -> _Answer:
     task = asyncio.ensure_future(question)
     try:
         # Shielded, because a cancelled query waits for its server to confirm, and that server may be hanging.
-        return await asyncio.wait_for(asyncio.shield(task), limit_s)
+        async with asyncio.timeout(limit_s):
+            return await asyncio.shield(task)
     except (TimeoutError, DatabaseUnavailableError, OffsetsUnavailableError, RedisError) as error:
         raise NoAnswerError from error
     finally:

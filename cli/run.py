@@ -41,20 +41,12 @@ def run_roles(names: list[str], ready_fd: int | None) -> None:
 
 async def _serve_with_metrics(settings: Settings, roles: dict[str, Role], ready_fd: int | None) -> None:
     starting = set(roles)
-
-    def ready(name: str) -> None:
-        if name in starting:
-            starting.remove(name)
-            log.info("ready", role=name)
-            if not starting and ready_fd is not None:
-                os.write(ready_fd, b"ready\n")
-
     async with AsyncExitStack() as stack:
         # The API has these routes on its own port.
         if settings.metrics_port is not None and roles.keys() != {"api"}:
             await stack.enter_async_context(serving_metrics(settings, starting))
         await _check_servers(settings, roles)
-        await _serve(settings, roles, ready)
+        await _serve(settings, roles, starting, ready_fd)
 
 
 async def _check_servers(settings: Settings, roles: dict[str, Role]) -> None:
@@ -66,22 +58,35 @@ async def _check_servers(settings: Settings, roles: dict[str, Role]) -> None:
             pass
 
 
-async def _serve(settings: Settings, roles: dict[str, Role], ready: Callable[[str], None]) -> None:
+async def _serve(settings: Settings, roles: dict[str, Role], starting: set[str], ready_fd: int | None) -> None:
+    """Takes each role out of `starting` when it is ready."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    tasks = [asyncio.create_task(role(settings, partial(ready, name)), name=name) for name, role in roles.items()]
-    for task in tasks:
+
+    def ready(name: str) -> None:
+        if name not in starting:
+            return
+        if stop.is_set():
+            tasks[name].cancel()  # again, because a client that it opened on the way can swallow a cancellation
+            return
+        starting.remove(name)
+        log.info("ready", role=name)
+        if not starting and ready_fd is not None:
+            os.write(ready_fd, b"ready\n")
+
+    tasks = {name: asyncio.create_task(role(settings, partial(ready, name))) for name, role in roles.items()}
+    for task in tasks.values():
         task.add_done_callback(lambda _: stop.set())
     await stop.wait()
 
     # A clean stop can hang on a server that is away, and nothing needs one to be safe.
     signal.alarm(_STOP_WITHIN_S)
-    for task in tasks:
+    for task in tasks.values():
         task.cancel()
-    _, stuck = await asyncio.wait(tasks, timeout=_STOP_WITHIN_S - 1)
-    if stuck:
-        log.error("not stopped in time, so the process ends now", roles=sorted(task.get_name() for task in stuck))
-    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+    await asyncio.wait(tasks.values(), timeout=_STOP_WITHIN_S - 1)
+    if stuck := [name for name, task in tasks.items() if not task.done()]:
+        log.error("not stopped in time, so the process ends now", roles=stuck)
+    for outcome in await asyncio.gather(*tasks.values(), return_exceptions=True):
         if isinstance(outcome, Exception):
             raise outcome

@@ -16,6 +16,7 @@ from aiokafka.errors import KafkaError
 
 from schemas.settings import Settings
 from streams.bell import Bell
+from streams.looping import still_wanted
 from streams.offsets import Offsets, Positions
 from streams.partition import Partition
 from streams.topics import Topics
@@ -44,7 +45,7 @@ class CatchUp:
     async def run(self, bell: Bell) -> None:
         """Asks the brokers only while something is waiting for the answer."""
         news = bell.listen()
-        while True:
+        while still_wanted():
             now = time.time()
             if not any(p.caught_up_to < p.next_due() <= now for p in self._partitions.values()):
                 await news.wait(_IDLE_S)

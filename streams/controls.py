@@ -12,6 +12,7 @@ from schemas.controls import Controls
 from schemas.parsing import describe
 from schemas.settings import Settings
 from streams.clients import new_consumer, started
+from streams.looping import still_wanted
 from streams.publisher import Publisher
 from streams.topics import Topics
 
@@ -63,7 +64,7 @@ async def follow_controls(settings: Settings) -> AsyncIterator[LiveControls]:
 
 
 async def _follow(consumer: AIOKafkaConsumer, live: LiveControls) -> None:
-    while True:
+    while still_wanted():
         await _read(consumer, live)
 
 

@@ -177,6 +177,9 @@ class _Consumer(driver.Consumer):
             while not (self.should_stop or fetcher.should_stop):
                 if batches := await thread.fetch(app.host.positions(), app.host.batch_size):
                     await self._deliver(app, batches)
+        except asyncio.CancelledError:
+            app.rebalancing = False  # we are stopping, but Faust would log a crash and try to fetch again
+            raise
         except Exception as error:  # noqa: BLE001
             app.host.fail(error)
 

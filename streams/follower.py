@@ -15,6 +15,7 @@ from aiokafka.errors import KafkaError
 
 from schemas.settings import Settings
 from streams.clients import new_consumer, started
+from streams.looping import still_wanted
 
 # Records end the wait at once. This is how long a commit marker or a rebalance can go unnoticed.
 _WAIT_MS = 50
@@ -94,7 +95,7 @@ class _Follower(ConsumerRebalanceListener):
         self._stored = None
 
     async def feed(self) -> None:
-        while True:
+        while still_wanted():
             await self._resume()
             # Even with nothing to resume from yet: a member that stopped asking rejoins only when it asks again.
             fetched = await self._consumer.getmany(timeout_ms=_WAIT_MS, max_records=_MAX_RECORDS)
@@ -118,7 +119,7 @@ class _Follower(ConsumerRebalanceListener):
 
     async def show_lag(self) -> None:
         shown: dict[TopicPartition, int] = {}
-        while True:
+        while still_wanted():
             await asyncio.sleep(_SHOW_LAG_EVERY_S)
             if self._stored and (offsets := dict(self._stored)) != shown:
                 with suppress(KafkaError):

@@ -8,7 +8,7 @@ _TRIM_S = 3
 
 
 def collect_seldom() -> None:
-    """Events make many short-lived objects and few cycles, so frequent collections find nothing."""
+    """Events and calls make few cycles. They outlive the default young generation, and set off full collections."""
     gc.set_threshold(100_000, 20, 100)
 
 

@@ -21,6 +21,7 @@ from schemas.settings import Settings
 from streams.bell import Bell, Listener
 from streams.changelog import Changelog, Restored
 from streams.fetching import Batch
+from streams.looping import still_wanted
 from streams.offsets import Offsets
 from streams.processor import Agent, Outputs, Processor
 from streams.tables import Shard, Table
@@ -197,7 +198,7 @@ class Partition:
         """Serve until cancelled. Call `commit` before that, to hand the partition over with nothing to redo."""
         try:
             await self._open()
-            while self._processor:  # one that raised is never taken back
+            while still_wanted() and self._processor:  # one that raised is never taken back
                 began = time.monotonic()
                 await self.commit()
                 while (left_s := began + self._commit_gap_s() - time.monotonic()) > 0:
@@ -277,7 +278,7 @@ class Partition:
     async def _halt(self, loss: str) -> None:
         """Wait until someone writes to the changelog, as `accept_loss` does."""
         number, end = self.source.partition, await self._changelog.end()
-        while True:
+        while still_wanted():
             log.error(
                 f"Partition {number} has halted: {loss}. To go on with what is left, run: "
                 f"simwarden accept-loss {number}"

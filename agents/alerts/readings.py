@@ -150,11 +150,16 @@ class Readings:
 
     async def _ask(self, name: Hashable, question: Callable[[], Awaitable[_Answer]]) -> _Answer:
         if name not in self._answers:
-            self._answers[name] = asyncio.ensure_future(asyncio.wait_for(question(), _TIMEOUT_S))
+            self._answers[name] = asyncio.create_task(_in_time(question()))
         try:
             return cast(_Answer, await self._answers[name])
         except (RedisError, OffsetsUnavailableError, TimeoutError):
             raise _NoAnswerError from None
+
+
+async def _in_time(question: Awaitable[_Answer]) -> _Answer:
+    async with asyncio.timeout(_TIMEOUT_S):
+        return await question
 
 
 def _over_partitions(survey: Survey, total: int) -> Reading:

@@ -1,7 +1,6 @@
 """The two loops of alerting. Every projector runs both, and PostgreSQL decides which of them does each piece."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -14,6 +13,7 @@ from schemas.settings import Settings
 from stores import alerts, stats
 from stores.postgres import Database, DatabaseUnavailableError
 from stores.redis import optional_redis
+from streams.looping import repeat
 from streams.offsets import open_offsets
 
 log = structlog.get_logger(__name__)
@@ -24,10 +24,11 @@ _LOOK_S = 0.5
 
 
 async def watch(settings: Settings, database: Database) -> None:
+    looping = partial(repeat, idle_s=_LOOK_S, outages=(DatabaseUnavailableError,))
     async with optional_redis(settings) as redis, open_offsets(settings) as offsets:
         await asyncio.gather(
-            _repeat("evaluate", lambda: evaluate(database, Readings(settings, database, redis, offsets))),
-            _repeat("deliver", partial(deliver_due, database)),
+            looping("evaluate alerts", lambda: evaluate(database, Readings(settings, database, redis, offsets))),
+            looping("deliver alerts", partial(deliver_due, database)),
         )
 
 
@@ -40,17 +41,3 @@ async def evaluate(database: Database, readings: Readings) -> None:
         metrics.ALERT_EVENTS.labels(status, rule.level).inc()
         (log.warning if status == "firing" else log.info)(f"an alert is {status}", rule_id=rule.id, rule=rule.name)
     await stats.add_seen_roles(database, heard)
-
-
-async def _repeat(name: str, step: Callable[[], Awaitable[None]]) -> None:
-    reported = None
-    while True:
-        try:
-            await step()
-        except DatabaseUnavailableError:
-            pass  # the projection beside us reports the outage
-        except Exception as error:  # a bug in alerting must not stop the read model
-            if type(error) is not reported:
-                log.exception("alerting failed", step=name)
-            reported = type(error)
-        await asyncio.sleep(_LOOK_S)

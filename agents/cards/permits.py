@@ -13,6 +13,7 @@ from agents.rules.budgets import share_out
 from stores.budgets import GuardReports
 from streams.bell import Bell
 from streams.controls import LiveControls
+from streams.looping import still_wanted
 
 log = structlog.get_logger(__name__)
 
@@ -26,7 +27,7 @@ Serving = Callable[[], Mapping[int, tuple[int, Fleet]]]
 
 async def fetch_permits(store: GuardReports, live: LiveControls, serving: Serving, bell: Bell) -> None:
     failing, reported_at, news = False, 0.0, bell.listen()
-    while True:
+    while still_wanted():
         fleets, now = serving(), time.time()
         if 0 <= now - reported_at < _REPORT_S and not any(fleet.must_report() for _, fleet in fleets.values()):
             await news.wait(reported_at + _REPORT_S - now)

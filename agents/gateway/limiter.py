@@ -16,6 +16,7 @@ from schemas.fields import TaskType
 from schemas.polls import QUERY_TYPES
 from stores.limits import TASK_TYPES, Ask, Limits, Request
 from streams.controls import LiveControls
+from streams.looping import still_wanted
 
 log = structlog.get_logger(__name__)
 
@@ -151,7 +152,7 @@ class Limiter:
         """This has a task of its own, so that a Redis that hangs holds up no command."""
         for slots in self.slots.values():
             slots.doubt()
-        while True:
+        while still_wanted():
             await asyncio.sleep(_RETRY_S)
             if await self._report():
                 log.info("Redis answers again, and polling resumes")

@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 from msgspec.json import Encoder
 
+from streams.looping import still_wanted
 from streams.publisher import Publisher, PublishError
 
 log = structlog.get_logger(__name__)
@@ -42,7 +43,7 @@ class Outbox:
         await self._written.wait()
 
     async def run(self) -> None:
-        while True:
+        while still_wanted():
             await self._added.wait()
             self._added.clear()
             records, self._records = self._records, defaultdict(list)

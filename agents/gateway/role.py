@@ -1,7 +1,6 @@
 """The `gateway` role: reads commands and polls, calls the carrier, and publishes what it says as events."""
 
 import asyncio
-import gc
 import resource
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,21 +21,21 @@ from stores.limits import Limits
 from stores.redis import open_redis
 from streams.controls import follow_controls
 from streams.inbox import open_inbox
+from streams.looping import still_wanted
+from streams.memory import collect_seldom
 from streams.publisher import open_publisher
 from streams.topics import Topics
 
 log = structlog.get_logger(__name__)
 
 _OPEN_FILES = 65_536
-_YOUNG_OBJECTS = 100_000
 _parse_command = TypeAdapter(Command).validate_json
 _parse_polls = msgspec.json.Decoder(Polls).decode
 
 
 async def run(settings: Settings, ready: Callable[[], None]) -> None:
     _allow_many_connections()
-    # Calls in flight outlive the default young generation of 700 objects, and would set off full collections.
-    gc.set_threshold(max(_YOUNG_OBJECTS, gc.get_threshold()[0]))
+    collect_seldom()
     async with (
         open_carrier(settings) as carrier,
         open_redis(settings) as redis,
@@ -71,7 +70,7 @@ async def _read(settings: Settings, dispatcher: Dispatcher, outbox: Outbox, read
 
     topics = Topics(settings.topic_prefix)
     async with open_inbox(settings, [topics.commands, topics.polls], topics.group("gateway"), on_assigned) as inbox:
-        while True:
+        while still_wanted():
             if outbox.is_full:
                 await outbox.flush()
             for topic, partition, record in await inbox.take():

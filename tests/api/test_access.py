@@ -1,6 +1,7 @@
 """Tokens, roles and the audit log."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 
@@ -107,7 +108,7 @@ async def test_known_tokens_are_not_trusted_for_ever(api, shared_env, monkeypatc
 def test_the_token_commands(api, shared_env):
     def token(*arguments):
         command = [*SIMWARDEN, "token", *arguments]
-        return subprocess.run(command, env=shared_env, capture_output=True, text=True, check=False)
+        return subprocess.run(command, env=os.environ | shared_env, capture_output=True, text=True, check=False)
 
     secret = token("create", "billing", "--role", "publisher").stdout.strip()
     billing = Api(api.url, secret)
