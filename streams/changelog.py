@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 
 import msgspec
-import stamina
 import structlog
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
 
 from schemas.figures import Restore
 from schemas.settings import Settings, SetupError
-from streams.clients import new_consumer, started
+from streams.clients import new_consumer, started, until_known
 from streams.fetching import fetch_batches
 from streams.offsets import Offsets, Positions
 from streams.processor import Outgoing
@@ -91,8 +89,7 @@ class Changelog:
             return Restored(shards, end, f"the state is at offset {offset}, but the events end at {end}")
         return Restored(shards, offset, loss)
 
-    # A new cluster takes a moment to elect the group's coordinator.
-    @stamina.retry(on=KafkaError, attempts=None, timeout=30, wait_max=1)
+    @until_known
     async def _without_checkpoint(self, shards: dict[str, Shard], start: int) -> tuple[int, str | None]:
         committed = (await self._offsets.committed(self._group, [self.source])).get(self.source)
         if committed or any(shard.rows for shard in shards.values()):

@@ -4,12 +4,14 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
+import stamina
 import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from schemas.settings import PREFIX, Settings, SetupError
 from streams.security import explain_failure, security_options
@@ -20,6 +22,9 @@ REQUEST_TIMEOUT_S = 30
 # A member commits before it rejoins. If that outlasts this, it is expelled and fenced, and its restart begins the next
 # rebalance. aiokafka would allow only the session's length. Those who have rejoined wait for it within one request.
 _REBALANCE_TIMEOUT_S = REQUEST_TIMEOUT_S - 5
+# A new topic or partition takes a moment to reach every broker, and a new cluster to elect its coordinators.
+retry_soon = partial(stamina.retry, attempts=None, timeout=30, wait_initial=0.02, wait_jitter=0.02, wait_max=1)
+until_known = retry_soon(on=KafkaError)
 
 _Client = TypeVar("_Client", AIOKafkaConsumer, AIOKafkaProducer, AIOKafkaAdminClient)
 

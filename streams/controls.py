@@ -47,8 +47,9 @@ async def follow_controls(settings: Settings) -> AsyncIterator[LiveControls]:
     live = LiveControls(settings)
     source = TopicPartition(Topics(settings.topic_prefix).settings, 0)
     async with started(new_consumer(settings, fetch_max_wait_ms=_IDLE_FETCH_MS)) as consumer:
-        consumer.assign([source])
+        # Before any fetch, because Kafka answers in order, and an idle fetch takes its whole wait.
         end = (await consumer.end_offsets([source]))[source]
+        consumer.assign([source])
         while await consumer.position(source) < end:
             await _read(consumer, live)
         block = asyncio.current_task()

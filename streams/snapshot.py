@@ -15,11 +15,11 @@ from aiokafka import TopicPartition
 
 from schemas.settings import Settings, SetupError
 from streams.changelog import CHECKPOINT_KEY, Checkpoint
-from streams.clients import new_consumer, started
+from streams.clients import new_consumer, started, until_known
 from streams.offsets import Offsets, Positions, by_number, open_offsets
 from streams.spans import read_batches
 from streams.topics import Topics
-from streams.upkeep import partition_counts, until_known
+from streams.upkeep import partition_counts
 
 # A key and its value.
 Row = tuple[bytes, bytes]

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-import stamina
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import (
@@ -15,7 +14,7 @@ from aiokafka.errors import (
 )
 
 from schemas.settings import DAY_S, PREFIX, Settings, SetupError
-from streams.clients import admin_client
+from streams.clients import admin_client, retry_soon
 
 # Under Kafka's default limit of 1 MiB.
 MAX_BATCH_BYTES = 900 * 1024
@@ -109,11 +108,13 @@ async def ensure_topics(settings: Settings, *, restoring: bool = False) -> list[
         missing = wanted.keys() - existing
         if missing:
             await _create(admin, settings, {name: wanted[name] for name in missing})
-        # A new topic takes a moment to reach every broker.
-        async for attempt in stamina.retry_context(UnknownTopicOrPartitionError, attempts=None, wait_max=1):
-            with attempt:
-                await _check_partitions(admin, list(wanted), settings)
-                advice = await asyncio.gather(*(_check_config(admin, *topic) for topic in wanted.items()))
+        return await _check(admin, settings, wanted)
+
+
+@retry_soon(on=UnknownTopicOrPartitionError)
+async def _check(admin: AIOKafkaAdminClient, settings: Settings, configs: dict[str, dict[str, str]]) -> list[str]:
+    await _check_partitions(admin, list(configs), settings)
+    advice = await asyncio.gather(*(_check_config(admin, *topic) for topic in configs.items()))
     return [line for lines in advice for line in lines]
 
 

@@ -6,21 +6,18 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
-import stamina
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions
-from aiokafka.errors import KafkaError, StaleMetadata, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import StaleMetadata, UnknownTopicOrPartitionError, for_code
 
 from schemas.settings import PREFIX, Settings, SetupError
-from streams.clients import admin_client
+from streams.clients import admin_client, until_known
 from streams.offsets import open_offsets
 from streams.topics import Topics, create_topics, ensure_topics
 from streams.transactions import Writer
 
 _SESSION_SLACK_S = 1
 _LOOK_S = 0.25
-# A new topic or partition takes a moment to reach every broker, and a new cluster to elect its coordinators.
-until_known = stamina.retry(on=KafkaError, attempts=None, timeout=30, wait_max=1)
 
 
 @until_known

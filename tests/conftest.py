@@ -20,8 +20,14 @@ _DOWNLOADS = pytest.StashKey[DownloadSettings]()
 _PROCESSES = pytest.StashKey[list[Process]]()
 _SHOWN_LOG_CHARACTERS = 8000
 
-# A test's broker ends long before Java's optimising compiler has earned the time that it takes.
-Broker.java_options += ("-XX:TieredStopAtLevel=1",)
+# A test's broker ends long before Java's optimising compiler and concurrent collector have earned what they take.
+Broker.java_options += (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-Xms256m",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
 
 
 def pytest_configure(config):

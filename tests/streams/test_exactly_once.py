@@ -107,6 +107,7 @@ def test_a_worker_that_wakes_after_losing_its_partitions_writes_nothing(kafka, s
     zombie.resume()
     assert zombie.wait() == 1
     assert "Another worker has taken over" in zombie.log()
+    assert "Traceback" not in zombie.log()
     stream.wave()
     stream.check()
     assert successor.poll() is None
