@@ -2,6 +2,8 @@
 
 import logging
 
+from aiokafka.errors import KafkaError
+
 _QUIET_S = 10
 
 
@@ -13,6 +15,8 @@ class KafkaRepeats(logging.Filter):
         self._shown_at: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if _is_unawaited_copy(record):
+            return False
         if not record.name.startswith("aiokafka") or record.levelno < logging.WARNING:
             return True
         place = (record.pathname, record.lineno)
@@ -23,3 +27,9 @@ class KafkaRepeats(logging.Filter):
             return False
         self._shown_at[place] = record.created
         return True
+
+
+def _is_unawaited_copy(record: logging.LogRecord) -> bool:
+    """A batch that fails also fails a future that aiokafka seldom awaits. Its sender has had the same error."""
+    error = record.exc_info[1] if record.exc_info else None
+    return isinstance(error, KafkaError) and record.getMessage().startswith("Future exception was never retrieved")

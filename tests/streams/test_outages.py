@@ -6,7 +6,7 @@ import os
 
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.errors import GroupCoordinatorNotAvailableError
+from aiokafka.errors import GroupCoordinatorNotAvailableError, ProducerFenced
 from structlog.testing import capture_logs
 
 from streams import changelog, transactions
@@ -83,6 +83,15 @@ def test_a_complaint_that_lasts_is_logged_every_ten_seconds():
     assert shown("aiokafka.producer.sender", 1) == shown("aiokafka.producer.sender", 2) == [100, 110, 120]
     assert len(shown("streams.partition", 1)) == 25
     assert shown("aiokafka.consumer", 3, f"failed: {GroupCoordinatorNotAvailableError()}") == [110, 120]
+
+
+@pytest.mark.parametrize(
+    ("kind", "error", "shown"),
+    [("Future", ProducerFenced(), False), ("Future", KeyError(), True), ("Task", ProducerFenced(), True)],
+)
+def test_a_failed_batch_is_not_logged_again_for_each_of_its_futures(kind, error, shown):
+    fields = {"name": "asyncio", "msg": f"{kind} exception was never retrieved", "exc_info": (type(error), error, None)}
+    assert KafkaRepeats().filter(logging.makeLogRecord(fields)) == shown
 
 
 def test_every_role_starts_while_redis_is_down(kafka, spawn, stack, sandbox, env):
