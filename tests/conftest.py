@@ -14,7 +14,8 @@ from deploy.stack.servers import running_stack
 from deploy.stack.settings import DownloadSettings, load_download_settings
 from schemas.settings import PREFIX, Settings, SetupError
 from tests.support.kafka import Kafka
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_in_thread, settings_from, variables
+from tests.support.processes import Process, Roles
+from tests.support.stack import fresh_installation, sandbox_in_thread, settings_from, variables
 
 _DOWNLOADS = pytest.StashKey[DownloadSettings]()
 _PROCESSES = pytest.StashKey[list[Process]]()
@@ -103,8 +104,8 @@ def start_process(request, tmp_path_factory):
     processes = request.node.stash[_PROCESSES] = []
     logs = tmp_path_factory.mktemp("logs")
 
-    def start(command, env, name="process", **options):
-        processes.append(Process(command, env, logs / f"{name}-{len(processes) + 1}.log", **options))
+    def start(command, env, name="process", kind=Process, **options):
+        processes.append(kind(command, env, logs / f"{name}-{len(processes) + 1}.log", **options))
         return processes[-1]
 
     yield start
@@ -117,8 +118,7 @@ def spawn(env, start_process):
     """`spawn("cards", session_timeout_s=2)` starts `simwarden run cards` on `env`, and does not wait for it."""
 
     def start(*roles, **extra_env):
-        command = [*SIMWARDEN, "run", *roles]
-        return start_process(command, env | variables(**extra_env), "-".join(roles), ready_option=True)
+        return start_process(roles, env | variables(**extra_env), "-".join(roles), Roles)
 
     return start
 

@@ -11,7 +11,8 @@ from streams.topics import Topics
 from tests.api.agent import PlayedAgent
 from tests.projector.changes import ChangeWriter
 from tests.support.api import api_of
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, settings_from, variables
+from tests.support.processes import Roles
+from tests.support.stack import fresh_installation, settings_from, variables
 
 
 class EventLog:
@@ -56,8 +57,7 @@ def shared_env(stack):
 
 @contextmanager
 def _serving(env, logs, *roles):
-    command = [*SIMWARDEN, "run", *roles]
-    with closing(Process(command, env | variables(api_port=0), logs / "api.log", ready_option=True)) as process:
+    with closing(Roles(roles, env | variables(api_port=0), logs / "api.log")) as process:
         yield api_of(process, env)
         assert "Traceback" not in process.log()
 

@@ -1,8 +1,6 @@
 """Tokens, roles and the audit log."""
 
 import json
-import os
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -16,8 +14,9 @@ from api.services import open_services
 from schemas.api_controls import ChannelChange
 from stores.postgres import open_database
 from tests.support.api import AUDIT, CHANNELS, CONFIGS, TASKS, TOKENS, Api
+from tests.support.processes import simwarden
 from tests.support.sql import query
-from tests.support.stack import SIMWARDEN, settings_from
+from tests.support.stack import settings_from
 from tests.support.waiting import wait_for
 
 CARD = {"type": "card", "card_id": "4", "iccid": "89860012345678900004", "carrier": "cmcc"}
@@ -107,8 +106,7 @@ async def test_known_tokens_are_not_trusted_for_ever(api, shared_env, monkeypatc
 
 def test_the_token_commands(api, shared_env):
     def token(*arguments):
-        command = [*SIMWARDEN, "token", *arguments]
-        return subprocess.run(command, env=os.environ | shared_env, capture_output=True, text=True, check=False)
+        return simwarden(shared_env, "token", *arguments)
 
     secret = token("create", "billing", "--role", "publisher").stdout.strip()
     billing = Api(api.url, secret)

@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from cli.failures import last_line
+from cli.subcommands import SIMWARDEN
 from schemas.settings import SetupError, load_settings
 from tests.support.api import api_of
-from tests.support.stack import SIMWARDEN, fresh_installation, variables
+from tests.support.stack import fresh_installation, variables
 
 SECRET = "s3cr3t-of-mine"
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from cli.subcommands import SIMWARDEN
 from deploy.json_client import ReplyError
 from deploy.sandbox.calls import Call, CallLog
 from deploy.sandbox.cards import Card, CardChange
 from deploy.sandbox.client import SandboxClient
 from deploy.sandbox.faults import ActiveFault, Fault
-from tests.support.stack import SIMWARDEN, variables
+from tests.support.stack import variables
 from tests.support.waiting import wait_for
 
 A, B = "89860012345678900001", "89860012345678900002"

@@ -16,7 +16,7 @@ from deploy.stack.postgres import Postgres
 from deploy.stack.redis import Redis
 from schemas.settings import SetupError
 from streams.topics import Topics, ensure_topics
-from tests.support.stack import alive
+from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
 

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from deploy.stack.service import Service, running
 from schemas.settings import SetupError
-from tests.support.stack import alive
+from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
 

@@ -10,11 +10,13 @@ import pytest
 
 from cli.client import connect
 from cli.env_file import read_env_file
+from cli.subcommands import SIMWARDEN
 from deploy.demo import CARDS
 from deploy.json_client import JsonClient
 from deploy.sandbox.client import SandboxClient
 from deploy.stack.folder import claim_folder
-from tests.support.stack import SIMWARDEN, alive, settings_from, variables
+from tests.support.processes import alive
+from tests.support.stack import settings_from, variables
 from tests.support.waiting import wait_for
 
 ICCID, RISKY_ICCID = "89860012345678900004", "89860012345678900005"

@@ -13,9 +13,11 @@ from unittest.mock import AsyncMock
 import pytest
 
 from cli.env_file import read_env_file
+from cli.subcommands import SIMWARDEN
 from deploy.sandbox.client import SandboxClient
 from tests.docs.pages import PAGES, ROOT
-from tests.support.stack import SIMWARDEN, Process, variables
+from tests.support.processes import Process
+from tests.support.stack import variables
 from tests.support.waiting import wait_for
 
 BENCHMARKS = ("docs/performance.md", "docs/sizing.md")

@@ -6,7 +6,8 @@ from itertools import count
 
 from deploy.stack.ports import free_port
 from tests.support.api import Api
-from tests.support.stack import SIMWARDEN, Process, variables
+from tests.support.processes import Roles
+from tests.support.stack import variables
 
 ROLES = ("cards", "gateway", "projector", "api")
 _RESTART_AFTER_S = 0.5
@@ -14,8 +15,8 @@ _SHOWN_LOGS = 10
 _SHOWN_CHARACTERS = 800
 
 
-class Worker(Process):
-    def __init__(self, role, command, env, log_file):
+class Worker(Roles):
+    def __init__(self, role, env, log_file, program):
         self.role = role
         self.paused = False
         self.api = None
@@ -23,7 +24,7 @@ class Worker(Process):
             port = free_port()
             env = env | variables(api_port=port)
             self.api = Api(f"http://127.0.0.1:{port}", env["SIMWARDEN_ADMIN_TOKEN"])
-        super().__init__([*command, "run", role], env, log_file, ready_option=True)
+        super().__init__([role], env, log_file, program)
 
     @property
     def is_serving(self):
@@ -76,7 +77,7 @@ class Supervisor:
                 for role, wanted in self.wanted.items():
                     for _ in range(wanted - sum(worker.role == role for worker in self._workers)):
                         log_file = self._logs / f"{role}-{next(self._numbers)}.log"
-                        self._workers.append(Worker(role, self._commands.get(role, SIMWARDEN), self._env, log_file))
+                        self._workers.append(Worker(role, self._env, log_file, self._commands.get(role)))
 
     def close(self):
         self._closed.set()

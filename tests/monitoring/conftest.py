@@ -3,7 +3,8 @@ from itertools import count
 
 import pytest
 
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, variables
+from tests.support.processes import Roles
+from tests.support.stack import fresh_installation, variables
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def start(shared_env, tmp_path_factory):
 
     def start(*roles, **extra):
         log = logs / f"{'-'.join(roles)}-{next(numbers)}.log"
-        process = Process([*SIMWARDEN, "run", *roles], shared_env | variables(**extra), log, ready_option=True)
+        process = Roles(roles, shared_env | variables(**extra), log)
         processes.append(exits.enter_context(closing(process)))
         return process
 

@@ -1,13 +1,12 @@
 """An installation for the recovery tests, and a small fleet that has one of everything worth keeping."""
 
-import os
-import subprocess
 from contextlib import closing, contextmanager
 
 from tests.support.api import api_of
 from tests.support.kafka import Kafka, card, event, unverified
+from tests.support.processes import Roles, simwarden
 from tests.support.sql import query
-from tests.support.stack import SIMWARDEN, Process, settings_from, variables
+from tests.support.stack import settings_from, variables
 from tests.support.waiting import wait_for
 
 PLAIN = [f"c{number}" for number in range(24)]
@@ -45,7 +44,7 @@ class Installation:
     def start(self, *roles):
         """The roles share a process."""
         log = self._logs / f"{len(list(self._logs.iterdir()))}.log"
-        process = self._processes[roles] = Process([*SIMWARDEN, "run", *roles], self.env, log, ready_option=True)
+        process = self._processes[roles] = Roles(roles, self.env, log)
         process.wait_ready()
         if "api" in roles:
             self.api = api_of(process, self.env)
@@ -131,11 +130,6 @@ class Installation:
 def installation(env, tmp_path_factory):
     with closing(Installation(env, tmp_path_factory.mktemp("roles"))) as site:
         yield site
-
-
-def simwarden(env, *arguments):
-    command = [*SIMWARDEN, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=120, check=False)
 
 
 def package(package_id, limit_mb):

@@ -2,10 +2,11 @@
 
 from dotenv import dotenv_values
 
-from tests.recovery.installation import simwarden
+from cli.subcommands import SIMWARDEN
 from tests.support.api import Api
 from tests.support.kafka import card
-from tests.support.stack import SIMWARDEN, variables
+from tests.support.processes import simwarden
+from tests.support.stack import variables
 from tests.support.waiting import wait_for
 
 

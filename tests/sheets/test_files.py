@@ -11,8 +11,8 @@ import pytest
 
 from api.sheets.cells import BadFileError
 from api.sheets.workbooks import read_workbook
+from cli.subcommands import SIMWARDEN
 from tests.sheets.files import as_csv, as_xlsx, dry_run, iccid
-from tests.support.stack import SIMWARDEN
 
 HEADER = ["ICCID", "运营商", "手机号", "卡状态", "实名状态", "套餐流量", "到期时间", "标签"]
 ROWS = [

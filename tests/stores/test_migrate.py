@@ -4,11 +4,11 @@ import shutil
 import pytest
 from pydantic import SecretStr
 
+from cli.subcommands import SIMWARDEN
 from schemas.settings import SetupError
 from stores.migrate import MIGRATIONS, apply_migrations
 from stores.postgres import single_connection
 from stores.redis import open_redis
-from tests.support.stack import SIMWARDEN
 
 RELEASED = sorted(path.stem for path in MIGRATIONS.iterdir())
 

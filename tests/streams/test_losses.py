@@ -1,7 +1,5 @@
 """Lost events or state halt their partition until an operator accepts the loss. The others go on."""
 
-import subprocess
-
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
@@ -9,15 +7,14 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from schemas.settings import SetupError
 from streams.topics import ensure_topics
 from tests.support.kafka import card, unverified
-from tests.support.stack import SIMWARDEN, run_async, settings_from
+from tests.support.processes import simwarden
+from tests.support.stack import run_async, settings_from
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
 def accept_loss(env):
-    return lambda number: subprocess.run(
-        [*SIMWARDEN, "accept-loss", str(number)], env=env, capture_output=True, text=True, check=False
-    )
+    return lambda number: simwarden(env, "accept-loss", number)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import trustme
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization
 
+from cli.subcommands import SIMWARDEN
 from deploy.stack.folder import claim_folder
 from deploy.stack.kafka import Kafka
 from deploy.stack.service import running
@@ -17,7 +18,7 @@ from schemas.settings import SetupError
 from streams.clients import admin_client, connection
 from tests.support.api import api_of
 from tests.support.kafka import card, iccid
-from tests.support.stack import SIMWARDEN, run_async, settings_from, variables
+from tests.support.stack import run_async, settings_from, variables
 from tests.support.waiting import wait_for
 
 USER, PASSWORD, KEY_PASSWORD = "warden", "s3cret,=word", "key-s3cret"

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 from tests.support.api import CONFIGS, api_of
 from tests.support.kafka import Kafka
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_in_thread, settings_from, variables
+from tests.support.processes import Roles
+from tests.support.stack import fresh_installation, sandbox_in_thread, settings_from, variables
 
 
 @contextmanager
@@ -18,8 +19,7 @@ def every_role(stack, logs, **chosen):
         kafka = opened.enter_context(closing(Kafka(settings)))
 
         def start(*roles):
-            process = Process([*SIMWARDEN, "run", *roles], env | sandbox.env, logs / roles[0], ready_option=True)
-            return opened.enter_context(closing(process))
+            return opened.enter_context(closing(Roles(roles, env | sandbox.env, logs / roles[0])))
 
         front, workers = start("api", "projector"), start("cards", "gateway")
         api = api_of(front, env)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from cli.subcommands import SIMWARDEN
 from tests.support.api import api_of
 from tests.support.kafka import card, event, iccid, unverified
+from tests.support.stack import variables
 from tests.support.waiting import wait_for
 
 QUICK_RETRIES = {"command_timeout_s": 3, "command_backoff_s": 0.2, "session_timeout_s": 2}
@@ -66,7 +68,7 @@ def test_a_killed_gateway_consumer_repeats_no_attempt(kafka, spawn, sandbox):
     assert len(switches(sandbox)) == len(kafka.commands()) == 2
 
 
-def test_another_protocol_through_an_adapter(kafka, spawn, tmp_path):
+def test_another_protocol_through_an_adapter(kafka, env, start_process, tmp_path):
     (tmp_path / "my_carrier.py").write_text(
         "from contextlib import asynccontextmanager\n"
         "class Carrier:\n"
@@ -76,6 +78,7 @@ def test_another_protocol_through_an_adapter(kafka, spawn, tmp_path):
         "async def connect(url, token):\n"
         "    yield Carrier()\n"
     )
-    spawn("cards", "gateway", gateway_url="https://unused", gateway_adapter="my_carrier:connect", PYTHONPATH=tmp_path)
+    adapter = variables(gateway_url="https://unused", gateway_adapter="my_carrier:connect", PYTHONPATH=tmp_path)
+    start_process([*SIMWARDEN, "run", "cards", "gateway"], env | adapter)
     kafka.publish(card("a", risk=True))
     wait_for(lambda: (kafka.state("a")["pending_command"] or {}).get("error") == "no stop today")

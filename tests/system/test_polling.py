@@ -11,7 +11,8 @@ import pytest
 from schemas.controls import DEFAULT_CONCURRENCY, Intervals
 from tests.support.api import Api, api_of
 from tests.support.kafka import Kafka, card, event, iccid, moment
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, sandbox_in_thread, settings_from, variables
+from tests.support.processes import Roles
+from tests.support.stack import fresh_installation, sandbox_in_thread, settings_from, variables
 from tests.support.waiting import wait_for
 
 ADMIN = "/api/admin"
@@ -77,8 +78,7 @@ def running(stack, tmp_path_factory):
 
         def start(*roles):
             log = logs / f"{roles[0]}-{next(numbers)}.log"
-            process = Process([*SIMWARDEN, "run", *roles], env | QUICK | sandbox.env, log, ready_option=True)
-            return opened.enter_context(closing(process))
+            return opened.enter_context(closing(Roles(roles, env | QUICK | sandbox.env, log)))
 
         front, *workers = (start(*roles.split()) for roles in ("api projector", "cards", "cards", "gateway", "gateway"))
         for worker in workers:

@@ -3,19 +3,20 @@
 import base64
 import json
 import sqlite3
-import subprocess
 import sys
 import time
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.support.api import Api, api_of, race
 from tests.support.kafka import Kafka, card, event, iccid, moment
+from tests.support.processes import Roles, simwarden
 from tests.support.schemas import validator
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, settings_from, variables
+from tests.support.stack import fresh_installation, settings_from, variables
 from tests.support.waiting import wait_for
 
 LETTERS = "/api/admin/dead-letters"
@@ -37,21 +38,15 @@ def kafka(env):
 
 @pytest.fixture(scope="module")
 def api(env, tmp_path_factory):
-    command, log = [*SIMWARDEN, "run", "cards", "projector", "api"], tmp_path_factory.mktemp("logs") / "roles.log"
-    with closing(Process(command, env | variables(api_port=0), log, ready_option=True)) as process:
+    log = tmp_path_factory.mktemp("logs") / "roles.log"
+    with closing(Roles(["cards", "projector", "api"], env | variables(api_port=0), log)) as process:
         yield api_of(process, env)
         assert "Traceback" not in process.log()
 
 
 @pytest.fixture
 def command(api):
-    def run(*arguments):
-        env = variables(api_url=api.url, token=api.token)
-        return subprocess.run(
-            [*SIMWARDEN, "dead-letters", *map(str, arguments)], env=env, capture_output=True, text=True, check=False
-        )
-
-    return run
+    return partial(simwarden, variables(api_url=api.url, token=api.token), "dead-letters")
 
 
 def letters(api, count, **query):

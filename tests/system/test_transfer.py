@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import subprocess
 from contextlib import closing
 from urllib.parse import urlencode
 
@@ -13,7 +12,8 @@ import pytest
 from stores.imports import import_lock
 from tests.sheets.files import as_csv, as_xlsx, iccid
 from tests.support.api import api_of
-from tests.support.stack import SIMWARDEN, Process, fresh_installation, settings_from, variables
+from tests.support.processes import Roles, simwarden
+from tests.support.stack import fresh_installation, settings_from, variables
 from tests.support.waiting import wait_for
 
 HEADER = ["card_id", "iccid", "carrier", "status", "real_name", "label", "limit", "used", "expiry"]
@@ -33,7 +33,7 @@ def installation(stack, tmp_path_factory):
     with fresh_installation(stack) as env:
         own = env | variables(api_port=0, assume_commands_succeed=True)
         log = tmp_path_factory.mktemp("logs") / "roles.log"
-        with closing(Process([*SIMWARDEN, "run", "api", "projector", "cards"], own, log, ready_option=True)) as roles:
+        with closing(Roles(["api", "projector", "cards"], own, log)) as roles:
             api = api_of(roles, env)
             yield api, env | variables(api_url=api.url)
 
@@ -46,8 +46,7 @@ def api(installation):
 @pytest.fixture
 def run(installation, tmp_path):
     def run(*arguments, env=installation[1]):
-        options = {"env": env, "cwd": tmp_path, "stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-        return subprocess.run([*SIMWARDEN, *arguments], check=False, **options)
+        return simwarden(env, *arguments, cwd=tmp_path)
 
     return run
 
