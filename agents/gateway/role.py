@@ -20,7 +20,7 @@ from schemas.settings import Settings
 from stores.limits import Limits
 from stores.redis import open_redis
 from streams.controls import follow_controls
-from streams.inbox import open_inbox
+from streams.inbox import LAST_COMMIT_S, open_inbox
 from streams.looping import still_wanted
 from streams.memory import collect_seldom
 from streams.publisher import open_publisher
@@ -56,6 +56,7 @@ async def _serve(settings: Settings, dispatcher: Dispatcher, outbox: Outbox, rea
         await asyncio.wait([calling, reading], return_when=asyncio.FIRST_COMPLETED)
     finally:
         reading.cancel()
+        await asyncio.wait([reading], timeout=LAST_COMMIT_S)  # its last records must be given back too
         dispatcher.stop()
         await asyncio.wait([calling, reading])
         for task in (calling, reading):

@@ -1,11 +1,16 @@
 """Gateway consumer processes on the real Kafka and Redis, judged by the sandbox's own record."""
 
+import asyncio
+
 import pytest
+from aiokafka import AIOKafkaConsumer
 from msgspec.json import encode
 from redis import Redis
 
+from agents.gateway import role
 from schemas.controls import DEFAULT_CONCURRENCY, Controls
 from tests.gateway.rig import command, ids, in_flight, most_within, parse, polls
+from tests.support.stack import settings_from
 from tests.support.waiting import wait_for
 
 
@@ -63,6 +68,24 @@ def test_answers_go_to_the_partition_that_asked_and_a_stop_gives_back_the_rest(k
     sandbox.remove_fault(hang)
     assert gateway.wait() == 0
     assert [each["type"] for each in events(kafka, 552)[452:]] == ["realname"] * 100
+
+
+async def test_a_stop_loses_nothing_that_was_being_taken(kafka, env, sandbox, monkeypatch):
+    commit = AIOKafkaConsumer.commit
+
+    async def stop_before_the_reply(consumer):
+        await commit(consumer)
+        if any(kafka.committed("gateway", kafka.topics.polls)):
+            serving.cancel()
+            await asyncio.to_thread(kafka.ends, kafka.topics.polls)  # a round trip, for the stop to overtake
+
+    monkeypatch.setattr(AIOKafkaConsumer, "commit", stop_before_the_reply)
+    monkeypatch.setattr(role, "collect_seldom", lambda: None)
+    ask(kafka, 0, ids("a", 5))
+    serving = asyncio.create_task(role.run(settings_from(env | sandbox.env), lambda: None))
+    await asyncio.wait([serving])
+    assert serving.cancelled()
+    assert sorted(each["card_id"] for each in events(kafka, 5)) == ids("a", 5)
 
 
 def test_two_processes_reach_the_limit_and_never_pass_it_or_the_rate(kafka, pair, sandbox):
