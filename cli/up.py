@@ -51,7 +51,7 @@ def run_everything(demo: bool, data_dir: Path | None, port: int | None) -> None:
         programs = fetch_programs(load_download_settings())
         log.info("starting the servers", data_dir=str(folder.path))
         _warn_of_unused_servers(settings)
-        stack = started.enter_context(running_stack(programs, folder))
+        stack = started.enter_context(running_stack(programs, folder, light_load=demo))
         variables = chosen_variables(settings) | stack.variables() | {f"{PREFIX}API_PORT": str(api_port)}
         if _ADMIN_TOKEN not in variables:
             variables[_ADMIN_TOKEN] = folder.secret("admin-token")

@@ -1,5 +1,6 @@
 """Fixtures for every test. The servers start when a test first needs them, so pure tests need none."""
 
+import gc
 import os
 import tempfile
 from contextlib import closing, suppress
@@ -9,6 +10,7 @@ import pytest
 
 from deploy.stack.downloads import fetch_programs
 from deploy.stack.folder import claim_folder
+from deploy.stack.kafka import LIGHT_LOAD_OPTIONS
 from deploy.stack.kafka import Kafka as Broker
 from deploy.stack.servers import running_stack
 from deploy.stack.settings import DownloadSettings, load_download_settings
@@ -21,14 +23,8 @@ _DOWNLOADS = pytest.StashKey[DownloadSettings]()
 _PROCESSES = pytest.StashKey[list[Process]]()
 _SHOWN_LOG_CHARACTERS = 8000
 
-# A test's broker ends long before Java's optimising compiler and concurrent collector have earned what they take.
-Broker.java_options += (
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-Xms256m",
-    "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:-BytecodeVerificationRemote",
-)
+# The jars are the ones whose checksums we know, so a test's broker need not verify their code at every start.
+Broker.java_options += (*LIGHT_LOAD_OPTIONS, "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
 
 
 def pytest_configure(config):
@@ -40,6 +36,7 @@ def pytest_configure(config):
 
 def pytest_collection_finish(session):
     """Download before any test starts, where progress shows and no time limit runs."""
+    gc.freeze()  # or every full collection walks all that has been imported
     if not session.config.option.collectonly and any("programs" in item.fixturenames for item in session.items):
         with suppress(SetupError):  # the tests that need the servers will report it, and the rest can run
             fetch_programs(session.config.stash[_DOWNLOADS])

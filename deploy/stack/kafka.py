@@ -22,6 +22,8 @@ _JAVA_OPTIONS = (
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 )
+# Under a light load, Java's optimising compiler and concurrent collector take more time than they save.
+LIGHT_LOAD_OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms256m")
 
 _PROPERTIES = {
     "process.roles": "broker,controller",

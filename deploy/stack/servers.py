@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from deploy.stack.downloads import Programs
 from deploy.stack.folder import DataFolder
-from deploy.stack.kafka import Kafka
+from deploy.stack.kafka import LIGHT_LOAD_OPTIONS, Kafka
 from deploy.stack.postgres import Postgres
 from deploy.stack.redis import Redis
 from deploy.stack.server import Server
@@ -35,8 +35,10 @@ class Stack:
 
 
 @contextmanager
-def running_stack(programs: Programs, folder: DataFolder) -> Iterator[Stack]:
+def running_stack(programs: Programs, folder: DataFolder, *, light_load: bool = False) -> Iterator[Stack]:
     """Start the servers side by side, keep them running, and stop them cleanly at the end."""
     stack = Stack(Kafka(programs, folder), Postgres(programs, folder), Redis(programs, folder))
+    if light_load:
+        stack.kafka.java_options += LIGHT_LOAD_OPTIONS
     with running(stack.servers):
         yield stack

@@ -56,6 +56,7 @@ class Fork:
 
 
 def _become_simwarden(arguments, env, cwd, group, stdout_file, stderr_file, ready):
+    gc.freeze()  # or a collection would copy every page that it shares
     os.setpgid(0, group)
     for number, path in ((1, stdout_file), (2, stderr_file)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
