@@ -14,6 +14,7 @@ import uvloop
 
 from cli.logs import configure_logs
 from cli.metrics_server import serving_metrics
+from cli.open_files import allow_many_connections
 from schemas.settings import Settings, load_settings
 from stores.redis import open_redis
 from streams.topics import ensure_topics
@@ -35,6 +36,7 @@ _STOP_WITHIN_S = 20
 def run_roles(names: list[str], ready_fd: int | None) -> None:
     """`ready_fd` gets one line once every role is ready."""
     configure_logs()
+    allow_many_connections()
     roles: dict[str, Role] = {name: importlib.import_module(_MODULES[name]).run for name in names}
     uvloop.run(_serve_with_metrics(load_settings(), roles, ready_fd))
 

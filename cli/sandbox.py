@@ -7,6 +7,7 @@ import signal
 import uvloop
 
 from cli.logs import configure_logs
+from cli.open_files import allow_many_connections
 from deploy.sandbox.server import serving_sandbox
 from schemas.settings import PREFIX, load_settings
 
@@ -14,6 +15,7 @@ from schemas.settings import PREFIX, load_settings
 def run_sandbox(port: int) -> None:
     configure_logs()
     token = load_settings().gateway_token
+    allow_many_connections()
     uvloop.run(_serve(port, token.get_secret_value() if token else None))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from cli.open_files import allow_many_connections
 from deploy.stack.downloads import fetch_programs
 from deploy.stack.folder import claim_folder
 from deploy.stack.kafka import LIGHT_LOAD_OPTIONS
@@ -25,6 +26,8 @@ _SHOWN_LOG_CHARACTERS = 8000
 
 # The jars are the ones whose checksums we know, so a test's broker need not verify their code at every start.
 Broker.java_options += (*LIGHT_LOAD_OPTIONS, "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+# Some tests hold both ends of over a thousand calls.
+allow_many_connections()
 
 
 def pytest_configure(config):

@@ -1,9 +1,7 @@
 """The `gateway` role: reads commands and polls, calls the carrier, and publishes what it says as events."""
 
 import asyncio
-import resource
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 import structlog
@@ -28,13 +26,11 @@ from streams.topics import Topics
 
 log = structlog.get_logger(__name__)
 
-_OPEN_FILES = 65_536
 _parse_command = TypeAdapter(Command).validate_json
 _parse_polls = msgspec.json.Decoder(Polls).decode
 
 
 async def run(settings: Settings, ready: Callable[[], None]) -> None:
-    _allow_many_connections()
     collect_seldom()
     async with (
         open_carrier(settings) as carrier,
@@ -84,12 +80,3 @@ async def _read(settings: Settings, dispatcher: Dispatcher, outbox: Outbox, read
                     cause = describe(error) if isinstance(error, ValidationError) else str(error)
                     log.error("skipped a record that cannot be read", topic=topic, cause=cause)
                 dispatcher.wake()
-
-
-def _allow_many_connections() -> None:
-    """Each call in flight has one, and the usual soft limit of 1,024 files is below the default concurrency."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
